@@ -1,0 +1,3 @@
+from spamd.cli.main import main
+
+main()

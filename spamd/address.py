@@ -1,0 +1,36 @@
+"""Where a server listens: `HOST:PORT`, `[IPv6]:PORT` or `unix:PATH`, each with an optional `lmtp:` in front."""
+
+import ipaddress
+from typing import NamedTuple
+
+
+class Address(NamedTuple):
+    host: str = ""
+    port: int = 0
+    path: str = ""
+    lmtp: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        lmtp = text.startswith("lmtp:") and not text[5:].isdigit()
+        text = text[5:] if lmtp else text
+        if text.startswith(("unix:", "/")) and (path := text.removeprefix("unix:")):
+            return cls(path=path, lmtp=lmtp)
+        host, _, port = text.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535 or (":" in host and not host.startswith("[")):
+            raise ValueError("expected HOST:PORT or unix:PATH, with lmtp: in front for LMTP")
+        return cls(host.strip("[]"), int(port), lmtp=lmtp)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether only this machine can reach it."""
+        if self.path or self.host == "localhost":
+            return True
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return False
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return ("lmtp:" if self.lmtp else "") + (f"unix:{self.path}" if self.path else f"{host}:{self.port}")

@@ -1,0 +1,1 @@
+"""The model: tokens, features, counts, scores and verdicts. No I/O, clock or logging."""

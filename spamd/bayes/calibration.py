@@ -1,0 +1,37 @@
+"""Fits the logistic curve that turns a raw score into log-odds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+Curve = tuple[float, float]  # slope, offset
+
+DEFAULT_CURVE: Curve = (2.0, 0.75)  # the public sets end at slopes of 1.6 to 2.3 and offsets of 1 to 2.5
+_FIRMNESS = np.array([15.0, 15.0])  # of the default, which rules while there are few lessons
+_FEWEST = 50
+_HAM_FOR_EACH_SPAM = 1.5
+_MISLABELLED = 0.002
+_LEAST_SLOPE = 0.5
+
+
+def fit(ham: Sequence[float], spam: Sequence[float]) -> Curve:
+    """From leave-one-out scores. The mix of classes is fixed: their sizes say what was taught, not what arrives."""
+    if min(len(ham), len(spam)) < _FEWEST:
+        return DEFAULT_CURVE
+    signs = np.repeat([-1.0, 1.0], [len(ham), len(spam)])
+    inputs = np.stack([np.array([*ham, *spam]), np.ones(len(signs))]) * signs
+    each = 2 / (1 / len(ham) + 1 / len(spam))
+    balance = np.where(signs < 0, _HAM_FOR_EACH_SPAM * each / len(ham), each / len(spam))
+    curve = np.array(DEFAULT_CURVE)
+    for _ in range(25):
+        right = 1 / (1 + np.exp(-np.clip(curve @ inputs, -30, 30)))
+        # A lesson far on the wrong side is likelier mislabelled than a reason to flatten the curve.
+        trust = balance * right / (right + _MISLABELLED * (1 - right))
+        gradient = inputs @ (trust * (1 - right)) - _FIRMNESS * (curve - DEFAULT_CURVE)
+        curvature = (inputs * (trust * right * (1 - right))) @ inputs.T + np.diag(_FIRMNESS)
+        step = np.clip(np.linalg.solve(curvature, gradient), -0.5, 0.5)
+        curve += step
+        curve[0] = max(curve[0], _LEAST_SLOPE)
+        if np.abs(step).max() < 1e-3:
+            break
+    return float(curve[0]), float(curve[1])

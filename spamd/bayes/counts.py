@@ -1,0 +1,231 @@
+"""Integer counts for each feature and class, in one flat buffer that processes can share.
+
+An exact hash table: a key lives in its bucket of the first level or, if that was full, of the second. A look-up is
+so two vectorised steps whatever the size. Keys never move, so one writer needs no lock against readers.
+"""
+
+import mmap
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from spamd.bayes.tokens import Keys, Offsets
+
+HAM, SPAM = 0, 1
+Amounts = NDArray[np.int64]
+
+_HEADER_BYTES = 256
+_MAGIC = int.from_bytes(b"counts01", "little")
+(_FORMAT, _BUCKETS, _SALT, _USED, _VOCABULARY, _CHECKSUM, _TOKEN, _SLOPE, _OFFSET) = range(9)
+_LESSONS, _TOTALS = 9, 11  # two words each: ham, spam
+_SEAL, _RETIRED = 13, 14
+_WIDE, _NARROW = 32, 8
+_NARROW_FOR_EACH_WIDE = 16
+KEYS_A_BUCKET = 7  # past this the second level starts to overflow
+_MASK = (1 << 64) - 1
+_ODD = 0x9E3779B97F4A7C15
+_HALF = np.uint64(32)
+
+
+class TableFullError(Exception):
+    """No count was changed. Copy the counts into a larger table."""
+
+
+def buffer_size(buckets: int) -> int:
+    return _HEADER_BYTES + 3 * 8 * (_slots(buckets) + 1)
+
+
+def _slots(buckets: int) -> int:
+    return buckets * _NARROW + _wide_buckets(buckets) * _WIDE
+
+
+def _wide_buckets(buckets: int) -> int:
+    return buckets // _NARROW_FOR_EACH_WIDE + 1
+
+
+class _Level:
+    def __init__(self, keys: Keys, first: int, buckets: int, shift: int, salt: int) -> None:
+        self.first, self.shift, self.width = first, shift, 1 << shift
+        self.rows = keys[first : first + (buckets << shift)].reshape(buckets, self.width)
+        self._buckets, self._salt = np.uint64(buckets), np.uint64(salt & _MASK | 1)
+
+    def homes(self, keys: Keys) -> Offsets:
+        homes = keys * self._salt
+        homes >>= _HALF
+        homes *= self._buckets
+        homes >>= _HALF
+        return homes.view(np.intp)
+
+    def find(self, keys: Keys) -> tuple[Offsets, Offsets, Keys]:
+        """Which of the keys are here, their slots, and the last key in each one's bucket."""
+        homes = self.homes(keys)
+        rows = self.rows.take(homes, axis=0)
+        hits = (rows.ravel() == keys.repeat(self.width)).nonzero()[0]
+        found = hits >> self.shift
+        return found, ((homes.take(found) - found) << self.shift) + hits + self.first, rows[:, -1]
+
+    def place(self, keys: Keys) -> Offsets:
+        """A free slot for each new key, or -1."""
+        homes = self.homes(keys)
+        order = homes.argsort()
+        homes = homes.take(order)
+        taken = np.bitwise_count((self.rows.take(homes, axis=0) != 0).view(np.uint64)).sum(axis=1, dtype=np.intp)
+        places = taken + np.arange(len(keys)) - homes.searchsorted(homes)
+        slots = np.empty(len(keys), np.intp)
+        slots[order] = np.where(places < self.width, (homes << self.shift) + places + self.first, -1)
+        return slots
+
+
+class Counts:
+    """Slot -1 is always empty, and stands for every unknown feature. Raises ValueError on a foreign buffer."""
+
+    def __init__(self, buffer: mmap.mmap | bytearray) -> None:
+        if len(buffer) < _HEADER_BYTES:
+            raise ValueError("not a table of counts")
+        header = memoryview(buffer)[:_HEADER_BYTES]
+        self._head, self._reals = header.cast("Q"), header.cast("d")
+        buckets, salt = self._head[_BUCKETS], self._head[_SALT]
+        if self._head[_FORMAT] != _MAGIC or len(buffer) != buffer_size(buckets):
+            raise ValueError("not a table of counts")
+        # A cell holds ham in its low half and spam in its high half.
+        self._keys, self._amounts, self._held = np.frombuffer(buffer, "<u8", offset=_HEADER_BYTES).reshape(3, -1)
+        self._narrow = _Level(self._keys, 0, buckets, 3, salt)
+        self._wide = _Level(self._keys, buckets * _NARROW, _wide_buckets(buckets), 5, salt * _ODD)
+
+    @classmethod
+    def create(cls, zeroed: mmap.mmap | bytearray, buckets: int, salt: int) -> "Counts":
+        """The salt keeps a sender from choosing words that all fall into one bucket."""
+        head = memoryview(zeroed)[:_HEADER_BYTES].cast("Q")
+        head[_FORMAT], head[_BUCKETS], head[_SALT] = _MAGIC, buckets, salt
+        return cls(zeroed)
+
+    @property
+    def lessons(self) -> tuple[int, int]:
+        return self._head[_LESSONS], self._head[_LESSONS + 1]
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        return self._head[_TOTALS], self._head[_TOTALS + 1]
+
+    @property
+    def vocabulary(self) -> int:
+        return self._head[_VOCABULARY]
+
+    @property
+    def calibration(self) -> tuple[float, float]:
+        return self._reals[_SLOPE], self._reals[_OFFSET]
+
+    @calibration.setter
+    def calibration(self, curve: tuple[float, float]) -> None:
+        self._reals[_SLOPE], self._reals[_OFFSET] = curve
+
+    @property
+    def digest(self) -> str:
+        """Equal for equal counts, in whatever order they were learned."""
+        facts = (self._head[_CHECKSUM], self.vocabulary, self.lessons, self.totals)
+        return xxhash.xxh3_64_hexdigest(repr(facts).encode())
+
+    def find(self, keys: Keys) -> Offsets:
+        slots = np.full(len(keys), -1, np.intp)
+        found, places, lasts = self._narrow.find(keys)
+        slots[found] = places
+        spilled = np.logical_and(slots < 0, lasts).nonzero()[0]
+        if len(spilled):
+            found, places, _ = self._wide.find(keys.take(spilled))
+            slots[spilled.take(found)] = places
+        return slots
+
+    def amounts(self, slots: Offsets) -> NDArray[np.float64]:
+        """The weighted counts: a row for each slot, a column for each class."""
+        return self._amounts.take(slots).view("<u4").astype(np.float64).reshape(-1, 2)
+
+    def held(self, slots: Offsets) -> NDArray[np.uint32]:
+        """How many lessons of each class held the feature."""
+        return self._held.take(slots).view("<u4").reshape(-1, 2)
+
+    def entries(self) -> tuple[Keys, Offsets]:
+        slots = self._held.nonzero()[0]
+        return self._keys.take(slots), slots
+
+    def add(self, keys: Keys, slots: Offsets, label: int, amounts: Amounts, total: int, lessons: int) -> None:
+        """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). New keys' slots are filled in."""
+        if lessons > 0:
+            new = (slots < 0).nonzero()[0]
+            if len(new):
+                slots[new] = self._insert(keys.take(new))
+        shift = 32 * label
+        change = (amounts << shift).view(np.uint64)
+        self._amounts[slots] = self._amounts.take(slots) + change
+        checksum = self._head[_CHECKSUM] + _weighed(keys, change)
+        if lessons:
+            before = self._held.take(slots)
+            after = before + np.uint64(lessons << shift & _MASK)
+            self._held[slots] = after
+            self._head[_VOCABULARY] += int(np.count_nonzero(after)) - int(np.count_nonzero(before))
+            self._head[_LESSONS + label] += lessons
+            checksum += 3 * _weighed(keys, after - before)
+        self._head[_TOTALS + label] += total
+        self._head[_CHECKSUM] = checksum & _MASK
+
+    def _insert(self, keys: Keys) -> Offsets:
+        slots = self._narrow.place(keys)
+        spilled = (slots < 0).nonzero()[0]
+        if len(spilled):
+            slots[spilled] = places = self._wide.place(keys.take(spilled))
+            if places.min() < 0:
+                raise TableFullError
+        if self._head[_USED] + len(keys) > self._head[_BUCKETS] * KEYS_A_BUCKET:
+            raise TableFullError
+        self._keys[slots] = keys
+        self._head[_USED] += len(keys)
+        return slots
+
+    def copy_into(self, empty: "Counts") -> None:
+        """Features that no lesson holds any more are left behind."""
+        step = 1 << 16
+        for start in range(0, len(self._keys), step):
+            old = self._held[start : start + step].nonzero()[0] + start
+            new = empty._insert(self._keys.take(old))
+            empty._amounts[new], empty._held[new] = self._amounts.take(old), self._held.take(old)
+        empty._head[_VOCABULARY:_SEAL] = self._head[_VOCABULARY:_SEAL]
+
+    def seal(self, token: int) -> None:
+        """Mark the counts as whole, and as those of the ledger's state `token`."""
+        self._head[_TOKEN] = token
+        self._head[_SEAL] = self._header_hash()
+
+    def unseal(self) -> None:
+        self._head[_SEAL] = 0
+
+    @property
+    def token(self) -> int | None:
+        """None while a change is under way, or if its writer died."""
+        return self._head[_TOKEN] if self._head[_SEAL] else None
+
+    def is_damaged(self) -> bool:
+        """Reads the whole table. Only sealed counts can be checked."""
+        if self.token is None:
+            return False
+        checksum = _weighed(self._keys, self._amounts) + 3 * _weighed(self._keys, self._held)
+        return (
+            self._head[_SEAL] != self._header_hash()
+            or checksum & _MASK != self._head[_CHECKSUM]
+            or np.count_nonzero(self._keys) != self._head[_USED]
+        )
+
+    def _header_hash(self) -> int:
+        return xxhash.xxh3_64_intdigest(self._head[:_SEAL].tobytes()) | 1
+
+    def retire(self) -> None:
+        """Tell every reader that another buffer has taken this one's place."""
+        self._head[_RETIRED] = 1
+
+    @property
+    def retired(self) -> bool:
+        return bool(self._head[_RETIRED])
+
+
+def _weighed(keys: Keys, cells: Keys) -> int:
+    """Linear in the cells, so that the checksum follows each lesson at the lesson's own cost."""
+    return int(keys.dot(cells)) + _ODD * int(cells.sum())

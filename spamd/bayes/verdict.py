@@ -1,0 +1,49 @@
+"""From log-odds to a verdict."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from spamd.bayes.methods import sigmoid
+
+Verdict = Literal["ham", "unsure", "spam", "untrained", "unscored"]
+VERDICTS: tuple[Verdict, ...] = ("ham", "unsure", "spam", "untrained", "unscored")
+REQUIRED_SCORE = 5.0
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    probability: float
+    score: float  # SpamAssassin's points
+    rejectable: bool = False
+
+
+UNSCORED = Judgement("unscored", 0.5, 0.0)
+
+
+@dataclass(frozen=True)
+class Policy:
+    tag_threshold: float
+    reject_threshold: float
+    min_lessons: int
+    min_lessons_to_reject: int
+
+    @property
+    def tag_log_odds(self) -> float:
+        return math.log(self.tag_threshold / (1 - self.tag_threshold))
+
+    def judge(self, log_odds: float, lessons: tuple[int, int]) -> Judgement:
+        probability = sigmoid(log_odds)
+        score = log_odds - self.tag_log_odds + REQUIRED_SCORE
+        if min(lessons) < self.min_lessons:
+            return Judgement("untrained", probability, score)
+        if score < REQUIRED_SCORE:
+            return Judgement("unsure" if log_odds > 0 else "ham", probability, score)
+        rejectable = probability >= self.reject_threshold and min(lessons) >= self.min_lessons_to_reject
+        return Judgement("spam", probability, score, rejectable)
+
+    def still_needed(self, lessons: tuple[int, int]) -> str:
+        """What training is missing before there are verdicts; empty if none."""
+        wanted = zip(lessons, ("ham", "spam"), strict=True)
+        missing = [f"{self.min_lessons - have} more {name}" for have, name in wanted if have < self.min_lessons]
+        return f"needs {' and '.join(missing)} lessons before it gives verdicts" if missing else ""

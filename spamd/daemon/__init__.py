@@ -1,0 +1,1 @@
+"""The processes of `spamd serve`: their start-up, supervision and metrics."""

@@ -1,0 +1,87 @@
+"""What the ledger asks of a database, and SQLite's answer. Every failure is a LedgerError."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from spamd.errors import LedgerError
+
+Row = tuple[Any, ...]
+
+
+class Database(Protocol):
+    name: str  # safe to show
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]: ...
+
+    def write(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    def has_table(self, table: str) -> bool: ...
+
+    def writing(self) -> AbstractContextManager[None]:
+        """A transaction that excludes all other writers, so that revisions commit in their order."""
+
+    def reading(self) -> AbstractContextManager[None]:
+        """A transaction that sees one state throughout."""
+
+    def scrub(self) -> None:
+        """Remove what traces of deleted rows this database lets us remove."""
+
+    def close(self) -> None: ...
+
+
+class SQLite:
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        self.name = str(path)
+        self._durable = durable
+        self._tuned = False
+        with self._translated():
+            self._connection = sqlite3.connect(path, timeout=30, isolation_level=None)
+
+    @contextlib.contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise LedgerError(f"{self.name}: {error}") from None
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]:
+        with self._translated():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def write(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self._translated():
+            self._connection.executemany(sql, rows)
+
+    def has_table(self, table: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", table))
+
+    def writing(self) -> AbstractContextManager[None]:
+        # Not at opening: a ledger from a newer release must be left as it is.
+        if not self._tuned:
+            for pragma in ("journal_mode = WAL", "secure_delete = ON", f"synchronous = {2 if self._durable else 0}"):
+                self.query(f"PRAGMA {pragma}")
+            self._tuned = True
+        return self._transaction("BEGIN IMMEDIATE")
+
+    def reading(self) -> AbstractContextManager[None]:
+        return contextlib.nullcontext() if self._connection.in_transaction else self._transaction("BEGIN")
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        self.query(begin)
+        try:
+            yield
+            self.query("COMMIT")
+        finally:
+            if self._connection.in_transaction:
+                self.query("ROLLBACK")
+
+    def scrub(self) -> None:
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self._connection.close()

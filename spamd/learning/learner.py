@@ -1,0 +1,133 @@
+"""Teaching. The feedback folder, `train`, `forget` and `evaluate` all learn through `teach`."""
+
+import time
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import orjson
+
+from spamd.bayes.counts import SPAM
+from spamd.bayes.features import Extractor, Features
+from spamd.bayes.methods import FULL_WEIGHT, surprise
+from spamd.learning.edit import Edit
+from spamd.learning.lesson import Kind, Lesson
+from spamd.learning.review import owe
+from spamd.learning.store import Store
+from spamd.mail.message import read_identified
+
+BULK = 100  # more messages than this at once are training, not corrections
+_KEPT_ACTS = 16
+
+Change = Literal["learned", "relabelled", "reinforced", "forgotten", "known", "unknown", "superseded"]
+NO_CHANGE = ("known", "unknown", "superseded")
+
+
+class Study(NamedTuple):
+    """The costly part of a lesson, which needs no lock and can be made in another process."""
+
+    identity: str
+    text: bytes
+    features: Features
+
+
+class Act(NamedTuple):
+    study: Study
+    label: int | None  # None takes the lesson back
+    origin: str
+    acted: float
+
+
+class Outcome(NamedTuple):
+    change: Change
+    before: float  # the probability of spam
+    after: float
+
+
+def study(raw: bytes, extractor: Extractor) -> Study:
+    identity, message = read_identified(raw)
+    return Study(identity, message.pack(), extractor.features(message))
+
+
+def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = False) -> list[Outcome]:
+    """One transaction: all of the acts are in the ledger when this returns, or none. Probabilities if `measure`."""
+    outcomes = []
+    with store.editing() as edit:
+        edit.fetch(act.study.identity for act in acts)
+        for act in acts:
+            before = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
+            change = _apply(store, edit, act, bulk)
+            after = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
+            outcomes.append(Outcome(change, before, after))
+        owe(edit, store.counts, sum(outcome.change not in NO_CHANGE for outcome in outcomes))
+    return outcomes
+
+
+def _apply(store: Store, edit: Edit, act: Act, bulk: bool) -> Change:
+    identity, label = act.study.identity, act.label
+    old = edit.get(identity) or Lesson(identity, None)
+    if act.acted < old.acted:
+        return "superseded"
+    if label is None:
+        edit.put(Lesson(identity, None, acted=act.acted, learned=time.time()))
+        return "unknown" if old.label is None else "forgotten"
+
+    edit.offer(identity, act.study.text, act.study.features)
+    model, counts, features = store.model, store.counts, edit.features(identity)
+    slots = counts.find(features.keys)
+    kind: Kind = "bulk"
+    if not bulk and model.method.weighted:
+        verdict = model.judge(counts, features, slots).verdict
+        if verdict != "untrained":
+            kind = "single" if verdict == ("spam" if label == SPAM else "ham") else "correction"
+    if label == old.label and (kind != "correction" or old.kind == "correction"):
+        edit.put(old._replace(acted=act.acted))
+        return "known"
+
+    history = "[]" if old.label is None else _remember(old)
+    origin = act.origin.encode("utf-8", "replace").decode()
+    lesson = Lesson(identity, label, kind=kind, origin=origin, acted=act.acted, learned=time.time(), history=history)
+    if old.label is not None:
+        edit.put(old._replace(weight=0), slots)
+    if model.method.weighted:
+        score = model.score(counts, features, slots)
+        weight = surprise(score, label)
+        if kind == "correction":
+            weight = model.corrective_weight(counts, features, slots, label, 0, weight)
+        edit.put(lesson._replace(weight=weight, score=score, anchor=score), slots)
+    else:
+        edit.put(lesson._replace(weight=FULL_WEIGHT // 4), slots)
+    return "learned" if old.label is None else "reinforced" if old.label == label else "relabelled"
+
+
+def _remember(old: Lesson) -> str:
+    acts = [*orjson.loads(old.history), (old.learned, old.label, old.kind, old.origin)]
+    del acts[1:-_KEPT_ACTS]
+    return orjson.dumps(acts).decode()
+
+
+class Reversal(NamedTuple):
+    lesson: Lesson  # as it was before the rollback
+    label: int | None  # what it went back to
+
+
+def roll_back(store: Store, since: float, *, dry_run: bool) -> tuple[list[Reversal], int]:
+    """Undo what was taught from `since` on. Also counts the lessons forgotten since, whose text is gone for good."""
+    reversals = []
+    with store.editing() as edit:
+        recent = edit.ledger.select("learned >= ? ORDER BY learned", since)
+        live = [lesson for lesson in recent if lesson.label is not None]
+        edit.fetch(lesson.identity for lesson in live)
+        for lesson in live:
+            earlier = [act for act in orjson.loads(lesson.history) if act[0] < since]
+            restored = Lesson(lesson.identity, None, acted=time.time())
+            if earlier:
+                learned, label, kind, origin = earlier.pop()
+                restored = lesson._replace(label=label, kind=kind, origin=origin, learned=learned, turn=0.0)
+                restored = restored._replace(weight=FULL_WEIGHT // 4, history=orjson.dumps(earlier).decode())
+            reversals.append(Reversal(lesson, restored.label))
+            if not dry_run:
+                edit.put(restored)
+        if reversals and not dry_run:
+            # The other lessons were weighed against the bad ones.
+            owe(edit, store.counts, sum(store.counts.lessons))
+    return reversals, len(recent) - len(live)

@@ -1,0 +1,35 @@
+"""What the ledger records."""
+
+from typing import Literal, NamedTuple
+
+LABELS = ("ham", "spam")  # indexed by bayes.counts.HAM and SPAM
+
+# bulk: one of many, and so a fair sample. single: taught alone, and already judged right.
+# correction: taught alone, and judged wrong. doubted: a correction that later lessons contradict.
+Kind = Literal["bulk", "single", "correction", "doubted"]
+
+
+class Lesson(NamedTuple):
+    identity: str
+    label: int | None  # None marks a lesson that was taken back, so that other hosts and older files learn of it
+    weight: int = 0
+    score: float | None = None  # raw, with the lesson left out; None if a textbook method learned it
+    kind: Kind = "bulk"
+    anchor: float = 0.0  # a correction's score when it was made
+    origin: str = ""
+    acted: float = 0.0  # when the user acted: of two acts on one message, the later wins
+    learned: float = 0.0
+    turn: float = 0.0  # the review takes the lowest first
+    history: str = "[]"  # JSON: [learned, label, kind, origin] of earlier acts, for rollback
+
+
+class Head(NamedTuple):
+    """The ledger's state as a whole. Each transaction makes a new one."""
+
+    revision: int = 0
+    token: int = 0  # random: a database restored from a backup reuses revisions, but not tokens
+    slope: float = 0.0  # 0 until the first calibration
+    intercept: float = 0.0
+    owed: int = 0  # lessons that the review has yet to take
+    reviewer: str = ""
+    time: float = 0.0

@@ -1,0 +1,135 @@
+"""The review: scores each lesson with itself left out, gives it its new weight, then calibrates and expires.
+
+What is owed stands in the ledger, so a review that was cut short is finished by whoever comes next, on any host.
+"""
+
+import random
+import secrets
+import time
+
+from spamd.bayes import calibration
+from spamd.bayes.counts import HAM, SPAM, Counts
+from spamd.bayes.methods import FULL_WEIGHT, surprise
+from spamd.learning.edit import Edit
+from spamd.learning.lesson import Head, Lesson
+from spamd.learning.store import Store
+
+_AT_LEAST = 200  # lessons reviewed for one correction, however large the ledger
+_FOR_EACH = 2  # and for each further lesson
+_MOST_PASSES = 2
+_SLICE = 250  # lessons a transaction; a correction waits for one slice at most
+_LEASE = 5.0  # seconds of silence after which another process takes over
+_CALIBRATION_SAMPLE = 2500  # of each class
+_FRESH_CORRECTIONS = 16  # of each class
+_CONTRADICTION = 2.0  # fall in a correction's raw score that counts as evidence against it
+_NEGLIGIBLE = FULL_WEIGHT // 200
+
+
+def owe(edit: Edit, counts: Counts, lessons: int) -> None:
+    if lessons:
+        owed = max(edit.head.owed, _AT_LEAST) + _FOR_EACH * lessons
+        edit.head = edit.head._replace(owed=min(owed, max(1, _MOST_PASSES * sum(counts.lessons))))
+
+
+class Review:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._name = secrets.token_hex(6)
+        self._plan: list[str] = []
+        self._random = random.Random(0)
+
+    def is_due(self, head: Head) -> bool:
+        taken = head.reviewer not in ("", self._name) and abs(time.time() - head.time) < _LEASE
+        return head.owed > 0 and not taken
+
+    def adopt(self) -> None:
+        """Owe a review of the lessons that a textbook method learned: they have no weight of their own yet."""
+        store, unweighed = self._store, "label IS NOT NULL AND score IS NULL LIMIT 1"
+        if store.model.method.weighted and not store.local.head().owed and store.local.select(unweighed):
+            with store.editing() as edit:
+                owe(edit, store.counts, sum(store.counts.lessons))
+
+    def finish(self) -> None:
+        """Do all that is owed, taking over from any other reviewer."""
+        while self.step(insist=True):
+            pass
+
+    def step(self, *, insist: bool = False) -> int:
+        """Review one slice. Returns how much of what was owed it paid."""
+        store = self._store
+        with store.editing() as edit:
+            owed = edit.head.owed
+            if not owed or not (insist or self.is_due(edit.head)):
+                return 0
+            if edit.head.reviewer != self._name or not self._plan:
+                self._plan = edit.ledger.longest_unreviewed(owed) if store.model.method.weighted else []
+                self._random.shuffle(self._plan)
+            batch = self._plan[-_SLICE:]
+            del self._plan[-_SLICE:]
+            self._reweigh(edit, batch)
+            # One more step is owed after the last slice, which sees the slices' scores in the ledger.
+            left = max(1, owed - len(batch))
+            if not batch or owed == 1:
+                self._conclude(edit)
+                self._plan, left = [], int(self._expire(edit))
+            edit.head = edit.head._replace(owed=left, reviewer=self._name if left else "")
+        return max(1, owed - left)
+
+    def _reweigh(self, edit: Edit, identities: list[str]) -> None:
+        model, counts = self._store.model, self._store.counts
+        edit.fetch(identities)
+        for identity in identities:
+            lesson = edit.get(identity)
+            if lesson is None or lesson.label is None:
+                continue
+            features = edit.features(identity)
+            slots = counts.find(features.keys)
+            score = model.score(counts, features, slots, lesson.label, -lesson.weight)
+            weight, kind = surprise(score, lesson.label), lesson.kind
+            if kind == "correction":
+                if (lesson.anchor - score) * (1 if lesson.label == SPAM else -1) > _CONTRADICTION:
+                    kind = "doubted"
+                else:
+                    weight = model.corrective_weight(counts, features, slots, lesson.label, lesson.weight, weight)
+            if abs(weight - lesson.weight) < _NEGLIGIBLE:
+                weight = lesson.weight
+            turn = edit.head.revision + self._random.random()
+            edit.put(lesson._replace(weight=weight, score=score, kind=kind, turn=turn), slots)
+
+    def _conclude(self, edit: Edit) -> None:
+        if not self._store.model.method.weighted:
+            return
+        scores = {
+            kind: [edit.ledger.latest_scores(kind, label, _CALIBRATION_SAMPLE) for label in (HAM, SPAM)]
+            for kind in ("bulk", "single", "correction", "doubted")
+        }
+        sizes = {kind: len(ham) + len(spam) for kind, (ham, spam) in scores.items()}
+        # Users who teach only the mistakes give no fair sample, and a curve fitted to it would lie flat.
+        fair = sizes["single"] >= 5 * (sizes["correction"] + sizes["doubted"])
+        samples = list(scores.values()) if fair else [scores["bulk"]]
+        curve = calibration.fit(*([score for sample in samples for score in sample[label]] for label in (HAM, SPAM)))
+        edit.head = edit.head._replace(slope=curve[0], intercept=curve[1])
+        self._store.counts.calibration = curve
+        for label in (HAM, SPAM):
+            condition = "kind = 'correction' AND label = ? ORDER BY learned DESC LIMIT ?"
+            fresh = edit.ledger.select(condition, label, _FRESH_CORRECTIONS)
+            self._reweigh(edit, [lesson.identity for lesson in reversed(fresh)])
+
+    def _expire(self, edit: Edit) -> bool:
+        """Drop the lightest of the older half of the larger class. Returns whether more must go."""
+        counts, limit = self._store.counts, self._store.settings.max_lessons
+        policy = self._store.model.policy
+        floor = max(policy.min_lessons, min(policy.min_lessons_to_reject, limit // 2))
+        sizes = counts.lessons
+        label = SPAM if sizes[SPAM] > sizes[HAM] else HAM
+        going = min(sum(sizes) - limit, sizes[label] - floor, sizes[label] - sizes[1 - label] + limit // 50 + 1)
+        going = min(going, _SLICE, sizes[label] // 4 + 1)
+        if going <= 0:
+            return False
+        older = "SELECT identity FROM lessons WHERE label = ? ORDER BY learned LIMIT ?"
+        condition = f"identity IN ({older}) ORDER BY weight, learned LIMIT ?"
+        lessons = edit.ledger.select(condition, label, sizes[label] // 2 + 1, going)
+        edit.fetch(lesson.identity for lesson in lessons)
+        for lesson in lessons:
+            edit.put(Lesson(lesson.identity, None, acted=lesson.acted))
+        return sum(counts.lessons) > limit

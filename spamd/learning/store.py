@@ -1,0 +1,218 @@
+"""Keeps the counts equal to the ledger. Every change to either goes through `Store.editing`.
+
+Any process on the host may edit; a file lock gives them turns. With PostgreSQL the host keeps a replica in SQLite:
+the counts follow the replica, all reads go to it, and it still has a lesson's text when the time comes to subtract it.
+"""
+
+import contextlib
+import os
+import secrets
+import time
+from collections.abc import Iterator
+
+from spamd.bayes.calibration import DEFAULT_CURVE
+from spamd.bayes.counts import Counts
+from spamd.bayes.features import Features
+from spamd.config import Settings
+from spamd.errors import LedgerError, SpamdError, cause
+from spamd.learning.database import SQLite
+from spamd.learning.edit import Edit, FeatureCache
+from spamd.learning.ledger import Ledger, batches
+from spamd.learning.lesson import Head, Lesson
+from spamd.learning.snapshot import Snapshot, model_for
+from spamd.mail.message import Message
+from spamd.state import State
+
+
+class Store:
+    def __init__(self, settings: Settings, *, cache_bytes: int = 4 << 20, durable: bool = True) -> None:
+        self.settings = settings
+        self.model = model_for(settings)
+        self.state = State(settings)
+        self.snapshot = Snapshot(self.state, self.model)
+        self.cache = FeatureCache(self.model.extractor, cache_bytes)
+        self._verified = False
+        self.rebuilds = 0
+        own, replica = self.state.root / "ledger.sqlite", self.state.root / "replica.sqlite"
+        self._replica_only = not settings.ledger and replica.exists() and not own.exists()
+        path = replica if settings.ledger or self._replica_only else own
+        self.shared: Ledger | None = None
+        if settings.ledger:
+            from spamd.learning.postgres import PostgreSQL
+
+            self.shared = Ledger(PostgreSQL(settings.ledger))
+        self.state.prepare()
+        with _translated():
+            if not path.exists():
+                os.close(self.state.open(path))
+            self.local = Ledger(SQLite(path, durable=durable))
+            if not self.local.exists():
+                with self.state.lock("write"):
+                    self.local.prepare()
+
+    @property
+    def truth(self) -> Ledger:
+        return self.shared or self.local
+
+    @property
+    def counts(self) -> Counts:
+        return self.snapshot.counts
+
+    def close(self) -> None:
+        self.local.database.close()
+        self.truth.database.close()
+
+    def load(self) -> None:
+        """Make the counts usable, without waiting for the network or for a writer that has already checked them."""
+        with _translated(), self.state.lock("write", wait=False) as got:
+            if got:
+                self._repair()
+        if not self.snapshot.current():
+            with self.locked():
+                pass
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Within it nobody else on this host edits, and the counts equal the local ledger."""
+        with _translated(), contextlib.ExitStack() as held:
+            # The gate makes it fair: a long `train` cannot take the lock again ahead of a waiting daemon.
+            with self.state.lock("gate"):
+                held.enter_context(self.state.lock("write"))
+            self._repair()
+            yield
+
+    def _repair(self) -> None:
+        counts = self.snapshot.current()
+        if counts and not self._verified and counts.is_damaged():
+            self.snapshot.discard()
+            counts = None
+        self._verified = True
+        head = self.local.head()
+        if counts and counts.token == head.token and self.snapshot.is_in_place():
+            return
+        with self.snapshot.rebuilding():
+            for lesson, features in self.lessons_with_features():
+                assert lesson.label is not None
+                self.snapshot.add(features, lesson.label, None, lesson.weight)
+            self._seal(head)
+        self.rebuilds += 1
+
+    def lessons_with_features(self) -> Iterator[tuple[Lesson, Features]]:
+        for batch in self.local.live():
+            for lesson, text in batch:
+                yield lesson, self.model.extractor.features(Message.unpack(text))
+
+    def _seal(self, head: Head) -> None:
+        self.counts.calibration = (head.slope, head.intercept) if head.slope else DEFAULT_CURVE
+        self.counts.seal(head.token)
+
+    @contextlib.contextmanager
+    def _counting(self) -> Iterator[Edit]:
+        """If anything inside fails, the counts go back to what they were."""
+        edit = Edit(self.local, self.snapshot, self.cache)
+        before = edit.head
+        self.counts.unseal()
+        try:
+            yield edit
+        except Exception:
+            if edit.undo():
+                self._seal(before)
+            raise
+        self._seal(edit.head)
+        if edit.erased:
+            self.local.database.scrub()
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[Edit]:
+        """One transaction. Each change shows in the counts at once, and is in the ledger when this ends."""
+        self._refuse_replica()
+        self.follow()
+        with self.locked(), contextlib.ExitStack() as counting:
+            with self.truth.database.writing():
+                self._follow()
+                edit = counting.enter_context(self._counting())
+                yield edit
+                if not edit.changed:
+                    return
+                edit.head = _successor(edit.head)
+                edit.save(self.truth)
+                self.truth.advance(edit.head)
+            if self.shared:
+                with self.local.database.writing():
+                    edit.save(self.local)
+                    self.local.advance(edit.head)
+
+    def _refuse_replica(self) -> None:
+        if self._replica_only:
+            raise SpamdError(f"{self.state.root} follows a PostgreSQL ledger: give --ledger to change the model")
+
+    def follow(self) -> int:
+        """Catch up with the shared ledger, if there is one. Returns how many lessons changed."""
+        if not self.shared:
+            return 0
+        try:
+            if self.shared.head() == self.local.head():
+                return 0
+        except LedgerError:
+            pass  # a new database, or a connection that the server has dropped
+        self.shared.prepare()
+        with self.locked():
+            return self._follow()
+
+    def _follow(self) -> int:
+        if not self.shared:
+            return 0
+        with self.shared.database.reading():
+            mine, theirs = self.local.head(), self.shared.head()
+            if mine == theirs:
+                return 0
+            if self.shared.descends_from(mine):
+                changed = self.shared.select("revision > ?", mine.revision)
+            else:
+                # New here, long away, or the database was restored: compare every lesson.
+                stale = {lesson.identity: lesson for lesson in self.local.select()}
+                changed = [lesson for lesson in self.shared.select() if stale.pop(lesson.identity, None) != lesson]
+                changed += [Lesson(identity, None) for identity, lesson in stale.items() if lesson.label is not None]
+            # Until the last batch the replica is at no state of the shared ledger, and has a token that says so.
+            pending = list(batches(changed, 1000)) or [[]]
+            for batch in pending:
+                with self._counting() as edit, self.local.database.writing():
+                    edit.copy(batch, self.shared)
+                    edit.head = theirs if batch is pending[-1] else _successor(mine)._replace(revision=mine.revision)
+                    edit.save(self.local)
+                    self.local.advance(edit.head)
+        return len(changed)
+
+    def replace_with(self, source: Ledger) -> None:
+        """Make the ledger hold exactly the lessons of `source`, in one transaction."""
+        self._refuse_replica()
+        self.follow()
+        with self.locked(), self.truth.database.writing():
+            head = _successor(source.head()._replace(revision=self.truth.head().revision))
+            copy(source, self.truth, head)
+        self.local.database.scrub()
+        self.follow()
+        with self.locked():
+            pass
+
+
+def copy(source: Ledger, target: Ledger, head: Head) -> None:
+    """Within the target's `writing`. No follower can step over this: each compares every lesson."""
+    for table in ("lessons", "texts", "heads"):
+        target.database.query(f"DELETE FROM {table}")
+    target.store(head.revision, source.select("label IS NULL"), {})
+    for batch in source.live():
+        target.store(head.revision, [lesson for lesson, _ in batch], {lesson.identity: text for lesson, text in batch})
+    target.advance(head)
+
+
+def _successor(head: Head) -> Head:
+    return head._replace(revision=head.revision + 1, token=secrets.randbits(62) + 1, time=time.time())
+
+
+@contextlib.contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LedgerError(f"cannot write to the state folder: {cause(error)}") from None

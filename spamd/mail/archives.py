@@ -1,0 +1,112 @@
+"""Opens what wraps mail: compression, zip, tar and UTF-16. An archive past a limit is refused before any of it is used."""
+
+import codecs
+import importlib
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import IO
+
+from spamd.errors import NotMailError
+from spamd.mail.names import is_leftover, is_skipped_folder
+
+MOST_BYTES = 4 << 30
+MOST_EXPANSION = 200  # times the archive's own size
+ALWAYS_ALLOWED_BYTES = 64 << 20
+MOST_MEMBERS = 200_000
+_BLOCK = 1 << 20
+_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\0": "lzma"}
+
+
+def open_archive(file: IO[bytes], head: bytes) -> Iterator[IO[bytes]] | None:
+    """Each file inside, or None if this is no archive. `file` must be seekable."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return _unwrapped(file, "")
+    for magic, module in _COMPRESSED.items():
+        if head.startswith(magic):
+            return _unwrapped(file, module)
+    if head.startswith((b"PK\3\4", b"PK\5\6")):
+        return _zip_members(file)
+    return _tar_members(file) if head[257:262] == b"ustar" else None
+
+
+def _rewind(file: IO[bytes]) -> int:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return size
+
+
+def _check(packed: int, expanded: int, members: int = 1) -> None:
+    if expanded > MOST_BYTES:
+        raise NotMailError(f"an archive that expands to more than {MOST_BYTES >> 30} GB; unpack it first")
+    if expanded > max(ALWAYS_ALLOWED_BYTES, packed * MOST_EXPANSION):
+        raise NotMailError(f"an archive that expands more than {MOST_EXPANSION} times")
+    if members > MOST_MEMBERS:
+        raise NotMailError(f"an archive of more than {MOST_MEMBERS} files")
+
+
+def _unwrapped(file: IO[bytes], module: str) -> Iterator[IO[bytes]]:
+    packed = _rewind(file)
+    source = importlib.import_module(module).open(file) if module else file
+    blocks: Iterable[bytes] = iter(lambda: source.read(_BLOCK), b"")
+    if not module:
+        blocks = (text.encode() for text in codecs.iterdecode(blocks, "utf-16", "replace"))
+    with tempfile.SpooledTemporaryFile(8 * _BLOCK) as plain:
+        for block in blocks:
+            plain.write(block)
+            _check(packed, plain.tell())
+        plain.seek(0)
+        yield plain
+
+
+def _zip_members(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    import zipfile
+
+    packed = _rewind(file)
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        _check(packed, sum(member.file_size for member in members), len(members))
+        names = archive.namelist()
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            raise NotMailError("not mail but an office document")
+        if any(member.flag_bits & 1 for member in members):
+            raise NotMailError("a zip with a password")
+        wanted = _wanted(names)
+        for member in members:
+            if member.filename in wanted and not member.is_dir():
+                with archive.open(member) as content:
+                    yield content
+
+
+def _tar_members(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    import tarfile
+
+    packed = _rewind(file)
+    with tarfile.open(fileobj=file, mode="r:") as archive:
+        members = archive.getmembers()
+        _check(packed, sum(member.size for member in members), len(members))
+        wanted = _wanted(archive.getnames())
+        for member in members:
+            if member.name in wanted and member.isfile() and (content := archive.extractfile(member)):
+                yield content
+
+
+def _wanted(names: list[str]) -> set[str]:
+    paths = {name: PurePosixPath(name.replace("\\", "/")).parts[-32:] for name in names}
+    children = defaultdict(set)
+    for parts in paths.values():
+        for depth, part in enumerate(parts):
+            children[parts[:depth]].add(part)
+    # The top folder is what the user chose to pack, even if it is called .Junk.
+    return {
+        name
+        for name, parts in paths.items()
+        if parts
+        and not is_leftover(parts[-1])
+        and not any(
+            is_skipped_folder(part, children[parts[:depth]]) and (depth or not part.startswith("."))
+            for depth, part in enumerate(parts[:-1])
+        )
+    }

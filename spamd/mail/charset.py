@@ -1,0 +1,60 @@
+"""Bytes to text: declared charsets, transfer encodings and RFC 2047 encoded words. Never raises."""
+
+import binascii
+import re
+
+import webencodings
+
+_NOT_BASE64 = bytes(set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="))
+_WORD = r"=\?([^?\s]{1,40})\?([bBqQ])\?([^?]*+)\?="
+_ENCODED_WORD = re.compile(_WORD)
+_ENCODED_RUN = re.compile(rf"{_WORD}(?:\s*+{_WORD})*+")
+_MOST_GUESSES = 6  # each costs about a millisecond
+
+
+class Decoder:
+    """Decodes the text of one message. Past a few guesses at a charset, the last guess stands."""
+
+    def __init__(self) -> None:
+        self._guesses = 0
+        self._guess = "utf-8"
+
+    def text(self, data: bytes, label: str = "") -> str:
+        # "us-ascii" on 8-bit text is a mailer's default, not a statement about the text.
+        encoding = webencodings.lookup(label) if label and label != "us-ascii" else None
+        if encoding and encoding.name != "replacement":
+            return str(webencodings.decode(data, encoding)[0])
+        if data.isascii() and b"\x1b$" not in data:
+            return data.decode("ascii")
+        if self._guesses < _MOST_GUESSES:
+            import chardet
+
+            self._guesses += 1
+            self._guess = chardet.detect(data, prefer_superset=True)["encoding"] or "utf-8"
+        return data.decode(self._guess, "replace")
+
+    def words(self, value: str) -> str:
+        return _ENCODED_RUN.sub(self._run, value)
+
+    def _run(self, run: re.Match[str]) -> str:
+        # Mailers split characters between words, so neighbours in one charset are decoded together.
+        pieces: list[tuple[str, bytearray]] = []
+        for label, kind, text in _ENCODED_WORD.findall(run[0]):
+            data = text.encode("utf-8", "replace")
+            data = decode_transfer(data, "base64") if kind in "bB" else binascii.a2b_qp(data, header=True)
+            label = label.partition("*")[0].lower()
+            if pieces and pieces[-1][0] == label:
+                pieces[-1][1].extend(data)
+            else:
+                pieces.append((label, bytearray(data)))
+        return "".join(self.text(bytes(data), label) for label, data in pieces)
+
+
+def decode_transfer(data: bytes, encoding: str) -> bytes:
+    if encoding == "quoted-printable":
+        return binascii.a2b_qp(data)
+    if encoding != "base64":
+        return data
+    # Some mailers pad every line, and many leave the padding off.
+    runs = data.translate(None, _NOT_BASE64).split(b"=")
+    return b"".join(binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==") for run in runs if run)

@@ -1,0 +1,65 @@
+"""Work on a message's bytes in steps so short that no single call holds the interpreter for long."""
+
+import mmap
+import re
+
+import zstandard
+
+Raw = bytes | mmap.mmap
+
+WINDOW = 1 << 18
+_BLOCK = 4096
+_MOST_PROBES = 2048  # about 10 ms
+_FILLER_RATIO = 25  # prose and HTML compress 2 to 10 times
+_LONE_LF = re.compile(rb"\n(?<!\r\n)")
+
+
+def with_crlf(data: bytes) -> bytes:
+    """Make every bare CR and bare LF a CRLF. Everything in `mail` expects this form."""
+    returns = data.count(b"\r")
+    if returns:
+        if returns == data.count(b"\n") and not _LONE_LF.search(data):
+            return data
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.replace(b"\n", b"\r\n")
+
+
+def find(raw: Raw, needle: bytes, start: int, end: int) -> int:
+    for at in range(start, end, WINDOW):
+        found = raw.find(needle, at, min(end, at + WINDOW + len(needle)))
+        if found >= 0:
+            return found
+    return -1
+
+
+def rfind(raw: Raw, needle: bytes, start: int, end: int) -> int:
+    for at in range(end, start, -WINDOW):
+        found = raw.rfind(needle, max(start, at - WINDOW - len(needle)), at)
+        if found >= 0:
+            return found
+    return -1
+
+
+def excerpt(raw: Raw, start: int, end: int, budget: int) -> bytes:
+    """About `budget` bytes of a stretch: half from each end, passing over repetitive filler."""
+    if end - start <= budget:
+        return raw[start:end]
+    compressor = zstandard.ZstdCompressor(level=-1)
+    step = min(_BLOCK, max(256, budget // 8 * 4))
+    front: list[bytes] = []
+    back: list[bytes] = []
+    for probe in range(_MOST_PROBES):
+        if start >= end or (len(front) + len(back)) * step >= budget:
+            break
+        # Blocks are cut at line ends, which keeps base64 in step.
+        if len(front) < len(back) or (len(front) == len(back) and probe % 2 == 0):
+            stop = min(end, start + step)
+            cut = raw.rfind(b"\n", (start + stop) // 2, stop) + 1 or stop
+            side, block, start = front, raw[start:cut], cut
+        else:
+            stop = max(start, end - step)
+            cut = raw.find(b"\n", stop, (stop + end) // 2) + 1 or stop
+            side, block, end = back, raw[cut:end], cut
+        if len(block) < _BLOCK // 2 or len(compressor.compress(block)) * _FILLER_RATIO > len(block):
+            side.append(block)
+    return b"".join(front + back[::-1])

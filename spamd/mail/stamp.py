@@ -1,0 +1,73 @@
+"""Our marks on a message: put on as it streams to the next hop, and taken off a delivered copy."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_FOREIGN = re.compile(rb"\n(?=[Xx]-[Ss][Pp][Aa][Mm])")
+_SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*+", re.I)
+_VERDICT = re.compile(rb"X-Spam-Verdict: (\w+);\s+probability=[\d.]+;\s+id=\w+\r\n")
+_TAG = re.compile(rb"\nX-Spam-Subject-Tag: ([^\r\n]+)")
+_MOST_STARS = 50
+
+
+class Stamp(NamedTuple):
+    id: str
+    received: str
+    verdict: str
+    probability: float
+    score: float
+    required: float
+    subject_tag: str = ""
+    has_subject: bool = True
+
+    def headers(self) -> bytes:
+        spam = self.verdict == "spam"
+        # Rounded down, so that "No" never stands beside a score that seems to reach the requirement.
+        score = math.floor(self.score * 10) / 10
+        lines = [f"Received: {self.received}"]
+        if spam:
+            lines.append("X-Spam-Flag: YES")
+        lines.append(f"X-Spam-Status: {'Yes' if spam else 'No'}, score={score:.1f} required={self.required:.1f}")
+        lines.append("X-Spam-Level: " + "*" * min(int(score), _MOST_STARS))
+        if self.subject_tag:
+            lines.append(f"X-Spam-Subject-Tag: {self.subject_tag}")
+            if not self.has_subject:
+                lines.append(f"Subject: {self.subject_tag}")
+        # Last, because `unstamp` cuts here.
+        lines.append(f"X-Spam-Verdict: {self.verdict}; probability={self.probability:.4f}; id={self.id}\r\n")
+        return "\r\n".join(lines).encode()
+
+    def apply(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The stamped message. Each chunk must end at a line end, unless it has none."""
+        ours = self.headers()
+        tag = self.subject_tag.encode() if self.has_subject else b""
+        in_header, previous = True, b"\n"
+        for chunk in chunks:
+            if in_header:
+                chunk = previous + chunk
+                blank = chunk.find(b"\n\r\n")
+                in_header = blank < 0
+                header, body = (chunk, b"") if in_header else (chunk[:blank], chunk[blank:])
+                header = _FOREIGN.sub(b"\nX-Original-", header)
+                if tag and (subject := _SUBJECT.search(header)):
+                    header, tag = header[: subject.end()] + tag + b" " + header[subject.end() :], b""
+                previous, chunk = chunk[-1:], (header + body)[1:]
+            yield ours + chunk
+            ours = b""
+        if ours:
+            yield ours
+
+
+def unstamp(raw: bytes) -> tuple[bytes, str]:
+    """A delivered copy as we received it, less all that later hops put on top, and the verdict that we gave it."""
+    blank = raw.find(b"\r\n\r\n")
+    ours = _VERDICT.search(raw, 0, len(raw) if blank < 0 else blank + 2)
+    if not ours or raw[ours.start() - 1 : ours.start()] != b"\n":
+        return raw, ""
+    tag = _TAG.search(raw, 0, ours.start())
+    raw = b"\n" + raw[ours.end() :]
+    if tag and (subject := _SUBJECT.search(raw)) and raw.startswith(tag[1], subject.end()):
+        raw = raw[: subject.end()] + raw[subject.end() + len(tag[1]) :].removeprefix(b" ")
+    return raw[1:], ours[1].decode()

@@ -1,0 +1,51 @@
+"""What the sessions of one worker share."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from spamd.bayes.verdict import Judgement
+from spamd.config import Settings
+from spamd.mail.message import Message
+from spamd.relay import tls
+from spamd.relay.next_hop import NextHop
+from spamd.relay.quarantine import Quarantine
+from spamd.state import State
+from spamd.tally import Tally
+
+Judge = Callable[[Message], Judgement]
+T = TypeVar("T")
+
+
+class Setup:
+    """Everything that a reload replaces. A transaction keeps the one that it began with."""
+
+    def __init__(self, settings: Settings, judge: Judge) -> None:
+        state = State(settings)
+        self.settings = settings
+        self.judge = judge
+        self.hop = NextHop(settings)
+        self.tls = tls.for_clients(settings)
+        self.quarantine = Quarantine(state.quarantine)
+        self.spool_folder = state.spool
+
+
+class Context:
+    def __init__(self, setup: Setup, tally: Tally) -> None:
+        self.setup = setup
+        self.tally = tally
+        self.stopping = False
+        self.tasks: set[asyncio.Task[Any]] = set()
+        # One thread: more would only take turns at the interpreter away from the loop.
+        self._thread = ThreadPoolExecutor(1)
+
+    async def off_loop(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """A task that outlives its client's connection."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return task

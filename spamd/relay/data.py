@@ -1,0 +1,39 @@
+"""The DATA stream in both directions (RFC 5321 4.5.2), in chunks of any size. No I/O."""
+
+from collections.abc import Iterable, Iterator
+
+from spamd.mail.raw import with_crlf
+
+_END = b"\r\n.\r\n"
+_BEGINNINGS = (_END[:4], _END[:3], _END[:2], _END[:1])
+
+
+class DataDecoder:
+    """Only CRLF.CRLF ends the message. Bare CRs and LFs become CRLF after that is decided, so they smuggle nothing."""
+
+    def __init__(self) -> None:
+        self._held = b"\r\n"  # the end of the DATA command itself
+        self._skip = 2
+        self.rest: bytes | None = None  # once the message has ended: what came behind the dot
+
+    def feed(self, chunk: bytes) -> bytes:
+        data = self._held + chunk
+        end = data.find(_END)
+        if end >= 0:
+            data, self.rest = data[: end + 2], data[end + len(_END) :]
+        else:
+            self._held = next((tail for tail in _BEGINNINGS if data.endswith(tail)), b"")
+            data = data[: len(data) - len(self._held)]
+        if data:
+            data, self._skip = with_crlf(data.replace(b"\r\n.", b"\r\n"))[self._skip :], 0
+        return data
+
+
+def stuffed(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Double each dot that begins a line."""
+    at_line_start = True
+    for chunk in chunks:
+        if chunk:
+            lead = b"." if at_line_start and chunk.startswith(b".") else b""
+            at_line_start = chunk.endswith(b"\n")
+            yield lead + chunk.replace(b"\n.", b"\n..")

@@ -1,0 +1,77 @@
+"""Who a message is from and for. Arguments are looked into, never rewritten: the next hop gets them as they came."""
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+IP = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+_ARGUMENT = re.compile(r'(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^ <>]++))( .*)?', re.I)
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_SIZE = re.compile(r" SIZE=(\d{1,20})(?: |$)", re.I)
+_XTEXT = re.compile(r"\+([0-9A-F]{2})")
+_NOT_XTEXT = re.compile(r"[^!-*,-<>-~]")
+XFORWARD_ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
+
+
+class Mailbox(NamedTuple):
+    """The argument of MAIL or RCPT."""
+
+    argument: str
+    address: str
+    declared_size: int = 0
+
+    @classmethod
+    def parse(cls, keyword: str, argument: str | None) -> "Mailbox | None":
+        match = _ARGUMENT.fullmatch(argument or "")
+        if not match or match[1].upper() != keyword or _CONTROLS.search(match[0]):
+            return None
+        size = _SIZE.search(match[4] or "")
+        return cls(match[0], match[2] or match[3] or "", int(size[1]) if size else 0)
+
+
+class Client(NamedTuple):
+    address: IP | None  # None on a Unix socket
+    port: int = 0
+    helo: str = ""
+    protocol: str = "ESMTP"
+
+    def attributes(self) -> dict[str, str]:
+        """For XFORWARD and XCLIENT."""
+        found = {"NAME": "[UNAVAILABLE]", "HELO": self.helo, "PROTO": "SMTP" if self.protocol == "SMTP" else "ESMTP"}
+        if self.address:
+            found |= {"ADDR": f"{'IPV6:' * (self.address.version == 6)}{self.address}", "PORT": str(self.port)}
+        return found
+
+
+def parse_ip(text: str) -> IP | None:
+    try:
+        address = ipaddress.ip_address(text.upper().removeprefix("IPV6:").partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def parse_xforward(argument: str | None) -> dict[str, str] | None:
+    found = {}
+    for pair in (argument or "").split():
+        name, equals, value = pair.partition("=")
+        value = _XTEXT.sub(lambda code: chr(int(code[1], 16)), value)
+        if not equals or name.upper() not in XFORWARD_ATTRIBUTES or len(value) > 255 or _CONTROLS.search(value):
+            return None
+        found[name.upper()] = value
+    return found or None
+
+
+def attribute_commands(verb: str, attributes: dict[str, str], offered: str) -> list[str]:
+    """As few commands as fit in 512 bytes each, with the attributes that the next hop knows."""
+    commands: list[str] = []
+    known = offered.split()
+    for name, value in attributes.items():
+        if name in known:
+            text = _NOT_XTEXT.sub(lambda found: f"+{min(ord(found[0]), 255):02X}", value)
+            pair = f" {name}={text if 0 < len(text) <= 255 else '[UNAVAILABLE]'}"
+            if not commands or len(commands[-1]) + len(pair) > 500:
+                commands.append(verb)
+            commands[-1] += pair
+    return commands

@@ -1,0 +1,102 @@
+"""The next hop: opens connections to it, keeps idle ones for reuse, and knows what it offers."""
+
+import asyncio
+import contextlib
+import socket
+import time
+
+from spamd.config import Settings
+from spamd.errors import cause
+from spamd.relay import tls
+from spamd.relay.connection import Connection, HopError, HopTimeoutError
+from spamd.relay.envelope import Client, attribute_commands
+
+_IDLE_SECONDS = 5.0  # each idle connection holds one of Postfix's processes
+_MOST_IDLE = 32
+_CONNECT_SECONDS = 30.0
+_PROBE_SECONDS = 5.0
+_OFFER_SECONDS = 10.0
+# While it cannot be asked. A client bounces mail that needs what is not offered; told 451 at MAIL, it waits.
+_ASSUMED = {"SIZE": "", "8BITMIME": "", "SMTPUTF8": "", "DSN": ""}
+
+
+class NextHop:
+    def __init__(self, settings: Settings) -> None:
+        self.address = settings.next_hop
+        self.hostname = settings.hostname or socket.gethostname()
+        self._settings = settings
+        self._tls = tls.for_next_hop(settings)
+        self._idle: list[Connection] = []
+        self._sweeper: asyncio.TimerHandle | None = None
+        self._offered = _ASSUMED
+        self._asked = -_OFFER_SECONDS
+        self._probe: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def extensions(self) -> dict[str, str]:
+        if not self._idle and time.monotonic() - self._asked > _OFFER_SECONDS:
+            if not self._probe or self._probe.done():
+                self._probe = asyncio.create_task(self._ask())
+            await asyncio.shield(self._probe)
+        return self._offered
+
+    async def _ask(self) -> None:
+        with contextlib.suppress(HopError):
+            self.release(await self.connect(seconds=_PROBE_SECONDS))
+
+    def take_idle(self) -> Connection | None:
+        while self._idle:
+            if (connection := self._idle.pop()).usable:
+                return connection
+            connection.abort()
+        return None
+
+    async def connect(self, seconds: float = _CONNECT_SECONDS) -> Connection:
+        settings, address, loop = self._settings, self.address, asyncio.get_running_loop()
+        connection = Connection(settings.next_hop_timeout)
+        seconds = min(seconds, settings.next_hop_timeout)
+        try:
+            async with asyncio.timeout(seconds):
+                if address.path:
+                    await loop.create_unix_connection(lambda: connection, address.path)
+                else:
+                    await loop.create_connection(lambda: connection, address.host, address.port)
+                await connection.expect(220)
+                await connection.hello(self.hostname, address.lmtp)
+                if self._tls:
+                    await connection.start_tls(self._tls, settings.next_hop_name or address.host or "localhost")
+                    await connection.hello(self.hostname, address.lmtp)
+        except TimeoutError:
+            raise HopTimeoutError(f"no greeting within {seconds:g} s") from None
+        except OSError as error:
+            raise HopError(f"cannot connect: {cause(error)}") from None
+        self._offered, self._asked = connection.extensions, time.monotonic()
+        return connection
+
+    async def impersonate(self, connection: Connection, client: Client) -> None:
+        """XCLIENT. It must work: without it the next hop would take the client for this trusted host."""
+        offered = connection.extensions.get("XCLIENT", "")
+        if "ADDR" not in offered.split():
+            connection.fail("does not offer XCLIENT to us")
+        for command in attribute_commands("XCLIENT", client.attributes(), offered):
+            await connection.expect(220, command)
+        await connection.hello(client.helo, self.address.lmtp)
+
+    def release(self, connection: Connection) -> None:
+        """Take back a connection that is between transactions."""
+        if self._closed or len(self._idle) >= _MOST_IDLE:
+            connection.quit()
+            return
+        connection.idle_since = time.monotonic()
+        self._idle.append(connection)
+        self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(1, self._sweep)
+
+    def _sweep(self) -> None:
+        while self._idle and time.monotonic() - self._idle[0].idle_since > _IDLE_SECONDS:
+            self._idle.pop(0).quit()
+        self._sweeper = asyncio.get_running_loop().call_later(1, self._sweep) if self._idle else None
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().quit()

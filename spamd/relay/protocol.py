@@ -1,0 +1,147 @@
+"""aiosmtpd, made safe for a relay. It keeps the command loop, STARTTLS and PROXY.
+
+Every use of its private parts is in this file, and its version is pinned.
+"""
+
+import asyncio
+import collections
+import logging
+import ssl
+from collections.abc import Callable
+from typing import Any, cast
+
+from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
+
+from spamd.log import fault, log
+from spamd.relay import replies
+from spamd.relay.data import DataDecoder
+from spamd.relay.replies import Reply
+
+LONGEST_COMMAND = 4096  # DSN and AUTH parameters alone can pass the 512 of RFC 5321
+_LONGEST_DATA = 3600.0  # seconds, so that a dribbling client does not keep a next-hop connection for ever
+_PROXY_SECONDS = 10.0
+_CHUNK = 1 << 18
+
+logging.getLogger("mail.log").disabled = True
+logging.getLogger("mail.debug").disabled = True
+
+
+class _NoHooks:
+    def __dir__(self) -> list[str]:
+        return []
+
+
+class Protocol(SMTP):
+    line_length_limit = 1 << 16  # only the size of the read buffer: DATA is not read by line
+    command_size_limit = LONGEST_COMMAND
+    command_size_limits: dict[str, int] = collections.defaultdict(lambda: LONGEST_COMMAND)  # noqa: RUF012
+    _commands: list[str]
+
+    def __init_subclass__(cls) -> None:
+        cls._commands = [name for name in dir(cls) if name.startswith("smtp_")]
+
+    def __dir__(self) -> list[str]:
+        return self._commands  # SMTP.__init__ inspects every attribute, twice a connection
+
+    def __init__(self, hostname: str, tls: ssl.SSLContext | None, idle_timeout: float, lmtp: bool) -> None:
+        super().__init__(
+            _NoHooks(),
+            hostname=hostname,
+            ident="LMTP spamd-relay" if lmtp else "ESMTP spamd-relay",
+            enable_SMTPUTF8=True,
+            tls_context=tls,
+            timeout=idle_timeout,
+            loop=asyncio.get_running_loop(),
+        )
+        self.waiting = False  # for the next hop, which is not the client's idleness
+        self._deadline = 0.0
+
+    @property
+    def encrypted(self) -> bool:
+        return self._tls_protocol is not None
+
+    def expect_proxy_header(self) -> None:
+        self._proxy_timeout = _PROXY_SECONDS
+
+    def proxied(self, address: str, port: int) -> None:
+        raise NotImplementedError
+
+    def transaction_over(self) -> None:
+        raise NotImplementedError
+
+    async def _call_handler_hook(self, command: str, *args: Any) -> Any:
+        if command != "PROXY":
+            return MISSING
+        self.proxied(str(args[0].src_addr or ""), args[0].src_port or 0)
+        return True
+
+    def _set_rset_state(self) -> None:
+        self.transaction_over()
+
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        # One timer that is moved on when it fires, in place of a new one for each command and chunk.
+        self._deadline = self.loop.time() + (duration or self._timeout_duration)
+        if duration and self._timeout_handle:
+            self._timeout_handle.cancel()
+        if duration or not self._timeout_handle:
+            self._timeout_handle = self.loop.call_at(self._deadline, self._timeout_cb)
+
+    def _timeout_cb(self) -> None:
+        if self.waiting:
+            self._reset_timeout()
+        if self._deadline - self.loop.time() > 0.002:
+            self._timeout_handle = self.loop.call_at(self._deadline, self._timeout_cb)
+        else:
+            self.hang_up(replies.TIMED_OUT)
+
+    def send(self, data: bytes) -> None:
+        transport = cast(asyncio.Transport | None, self.transport)
+        if transport and not transport.is_closing():
+            transport.write(data)
+
+    def hang_up(self, reply: Reply) -> None:
+        self.send(bytes(reply))
+        if transport := cast(asyncio.Transport | None, self._original_transport or self.transport):
+            assert self.transport
+            self.transport.close()
+            # A client that reads nothing would keep a closing connection open.
+            self.loop.call_later(2, transport.abort)
+
+    async def say(self, *answers: Reply) -> None:
+        self.send(b"".join(map(bytes, answers)))
+        self._reset_timeout()
+        await self._writer.drain()
+
+    async def push(self, status: str | bytes) -> None:
+        """aiosmtpd's own replies, some of which quote the client."""
+        line = status if isinstance(status, bytes) else status.encode("utf-8", "replace")
+        await self.say(Reply(int(line[:3]), (line[4:200],)))
+
+    async def handle_exception(self, error: Exception) -> str:
+        if isinstance(error, TLSSetupException):
+            log.warning("tls_failed", client=str(self.session and self.session.peer), error=str(error.__cause__))
+        elif isinstance(error, OSError | asyncio.IncompleteReadError):
+            self.hang_up(replies.TIMED_OUT)
+            raise asyncio.CancelledError
+        else:
+            log.error("fault", where="session", error=fault(error))
+        self.transaction_over()
+        return str(replies.LOCAL_FAULT)
+
+    async def _handle_client(self) -> None:
+        try:
+            await super()._handle_client()
+        except Exception:  # the client has gone, or sent a broken PROXY header
+            if self.transport:
+                self.transport.close()
+
+    async def read_data(self, receive: Callable[[bytes], None]) -> None:
+        decoder = DataDecoder()
+        deadline = self.loop.time() + _LONGEST_DATA
+        while decoder.rest is None:
+            chunk = await self._reader.read(_CHUNK)
+            if not chunk or self.loop.time() > deadline:
+                raise ConnectionAbortedError
+            self._reset_timeout()
+            receive(decoder.feed(chunk))
+        self._reader._buffer[:0] = decoder.rest  # type: ignore[attr-defined]

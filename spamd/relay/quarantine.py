@@ -1,0 +1,73 @@
+"""Rejected messages, kept for a while. Each is a file: a line of JSON with the envelope, then the message."""
+
+import contextlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from spamd.errors import SpamdError
+
+_ID = re.compile(r"[0-9a-f]{16}")
+
+
+class Held(NamedTuple):
+    id: str
+    time: float
+    client: str
+    received: str
+    sender: str
+    recipients: list[str]
+    mail_from: str  # the arguments as they came
+    rcpt_to: list[str]
+    subject: str
+    probability: float
+    size: int
+
+
+class Quarantine:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def keep(self, held: Held, chunks: Iterable[bytes]) -> None:
+        draft = self._folder / f".{held.id}"
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(json.dumps(held._asdict()).encode() + b"\n")
+                file.writelines(chunks)
+            draft.rename(self._folder / held.id)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def __iter__(self) -> Iterator[Held]:
+        """Oldest first: an id begins with the time."""
+        for name in sorted(filter(_ID.fullmatch, os.listdir(self._folder))):
+            with contextlib.suppress(FileNotFoundError, ValueError), open(self._folder / name, "rb") as file:
+                yield Held(**json.loads(file.readline()))
+
+    def read(self, id: str) -> tuple[Held, bytes]:
+        try:
+            if not _ID.fullmatch(id):
+                raise FileNotFoundError
+            with open(self._folder / id, "rb") as file:
+                return Held(**json.loads(file.readline())), file.read()
+        except FileNotFoundError:
+            raise SpamdError(f"no message {id!r} in the quarantine; see `spamd quarantine list`") from None
+        except ValueError:
+            raise SpamdError(f"{self._folder / id} is damaged") from None
+
+    def remove(self, id: str) -> None:
+        (self._folder / id).unlink(missing_ok=True)
+
+    def prune(self, age: float, size: int) -> None:
+        """Keep the newest that fit."""
+        oldest = time.time() - age
+        for name in sorted(os.listdir(self._folder), key=lambda name: name.lstrip("."), reverse=True):
+            with contextlib.suppress(FileNotFoundError):
+                facts = os.stat(os.path.join(self._folder, name))
+                size -= facts.st_size
+                if size < 0 or facts.st_mtime < oldest:
+                    self.remove(name)

@@ -1,0 +1,71 @@
+"""Accepts clients on a listening socket until it is told to stop, and then lets their transactions finish."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import stat
+from typing import cast
+
+from spamd.address import Address
+from spamd.errors import SpamdError, cause
+from spamd.relay import replies
+from spamd.relay.context import Context
+from spamd.relay.session import Session
+
+_BACKLOG = 2048
+
+
+def listen(address: Address) -> socket.socket:
+    try:
+        if not address.path:
+            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+            both = address.host == "::" and socket.has_dualstack_ipv6()
+            return socket.create_server(address[:2], family=family, backlog=_BACKLOG, dualstack_ipv6=both)
+        _remove_if_stale(address.path)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(address.path)
+        os.chmod(address.path, 0o660)
+        listener.listen(_BACKLOG)
+    except OSError as error:
+        raise SpamdError(f"cannot listen on {address}: {cause(error).partition(' (while')[0]}") from None
+    return listener
+
+
+def _remove_if_stale(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
+        if stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path):
+            os.unlink(path)
+
+
+class _Refusal(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        cast(asyncio.Transport, transport).write(bytes(replies.TOO_MANY_CONNECTIONS))
+        transport.close()
+
+
+async def serve(listener: socket.socket, context: Context, stop: asyncio.Event) -> None:
+    loop = asyncio.get_running_loop()
+    sessions: set[Session] = set()
+
+    def accept() -> asyncio.Protocol:
+        if context.tally.total("connections") >= context.setup.settings.max_connections:
+            return _Refusal()
+        return Session(context, sessions)
+
+    server = await loop.create_server(accept, sock=listener, backlog=_BACKLOG)
+    context.tally.add("ready")
+    await stop.wait()
+    server.close()
+    context.stopping = True
+    deadline = loop.time() + context.setup.settings.shutdown_timeout
+    while True:
+        for session in list(sessions):
+            session.stop_if_idle()
+        await asyncio.sleep(0.02)
+        if not (sessions or context.tasks) or loop.time() > deadline:
+            break
+    for session in list(sessions):
+        session.hang_up(replies.SHUTTING_DOWN)
+        session.transaction_over()
+    context.setup.hop.close()

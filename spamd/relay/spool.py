@@ -1,0 +1,58 @@
+"""Holds one message while it is scored: in memory if small, otherwise in a file that has no name."""
+
+import contextlib
+import mmap
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from spamd.mail.raw import Raw
+
+IN_MEMORY = 1 << 20
+_CHUNK = 1 << 17
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._pieces: list[bytes] = []
+        self._file: IO[bytes] | None = None
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        """Raises OSError when the disk is full."""
+        self.size += len(data)
+        self._pieces.append(data)
+        if self.size > IN_MEMORY:
+            self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            self._file.writelines(self._pieces)
+            self._file.flush()
+            self._pieces.clear()
+
+    def _joined(self) -> bytes:
+        self._pieces = [b"".join(self._pieces)]
+        return self._pieces[0]
+
+    def view(self) -> contextlib.AbstractContextManager[Raw]:
+        if self._file:
+            return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        return contextlib.nullcontext(self._joined())
+
+    def chunks(self) -> Iterator[bytes]:
+        """Each ends at a line end, unless it has none."""
+        at = 0
+        while at < self.size:
+            chunk = os.pread(self._file.fileno(), _CHUNK, at) if self._file else self._joined()[at : at + _CHUNK]
+            if not chunk:
+                raise OSError("the spool file was cut short")
+            chunk = chunk[: chunk.rfind(b"\n") + 1 or None]
+            at += len(chunk)
+            yield chunk
+
+    def close(self) -> None:
+        self._pieces.clear()
+        if self._file:
+            with contextlib.suppress(OSError):
+                self._file.close()

@@ -1,0 +1,252 @@
+"""One message's way through the relay, from MAIL to the final reply and its one log event.
+
+The client hears 250 only after the next hop has said it. Any fault of ours is a 4xx; if only the scoring fails, the
+message passes as `unscored`.
+"""
+
+import os
+import time
+from email.utils import formatdate
+from functools import lru_cache
+
+from spamd.bayes.verdict import REQUIRED_SCORE, UNSCORED, Judgement
+from spamd.errors import cause
+from spamd.log import fault, log
+from spamd.mail.message import Message, read_message
+from spamd.mail.stamp import Stamp
+from spamd.relay import access, replies
+from spamd.relay.connection import HopError
+from spamd.relay.context import Context
+from spamd.relay.envelope import Client, Mailbox, parse_ip
+from spamd.relay.forward import Forward
+from spamd.relay.quarantine import Held
+from spamd.relay.replies import Reply
+from spamd.relay.spool import Spool
+
+MOST_HOPS = 50  # as Postfix
+MOST_OWN_HOPS = 5  # forwarding can rightly bring a message back a few times
+_SCORED_ON_LOOP = 64 << 10  # larger messages go to a thread, and so hold up no other session
+_BY_RULE = {"ham": Judgement("ham", 0.0, -100.0), "spam": Judgement("spam", 1.0, 100.0, rejectable=True)}
+
+
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return formatdate(second, localtime=True)
+
+
+class Transaction:
+    def __init__(self, context: Context, client: Client, trusted: bool, xforward: dict[str, str], sender: Mailbox):
+        self.id = f"{int(time.time()):08x}{os.urandom(4).hex()}"
+        self.recipients: list[Mailbox] = []
+        self.client_gone = False
+        self._context, self._setup, self._settings = context, context.setup, context.setup.settings
+        self._client, self._trusted, self._sender = client, trusted, sender
+        self._origin = parse_ip(xforward.get("ADDR", "")) or client.address if xforward else client.address
+        self._helo = xforward.get("HELO") or client.helo
+        if not xforward and client.address and not client.address.is_loopback:
+            xforward = client.attributes()
+        impersonated = client if self._settings.xclient and client.address else None
+        self._forward = Forward(self._setup.hop, xforward, impersonated)
+        self._spool = Spool(self._setup.spool_folder)
+        self._size = 0
+        self._failure: Reply | None = None
+        self._refused: dict[str, str] = {}
+        self._message: Message | None = None
+        self._judgement: Judgement | None = None
+        self._rule = self._hop_said = self._error = ""
+        self._began = time.perf_counter()
+        self._received = self._scored = 0.0
+        self._ended = False
+
+    async def begin(self) -> Reply:
+        too_large = self._sender.declared_size > self._settings.max_size
+        reply = replies.TOO_LARGE if too_large else await self._envelope("MAIL " + self._sender.argument)
+        if not reply.ok:
+            self.end(reply)
+        return reply
+
+    async def add(self, recipient: Mailbox) -> Reply:
+        settings = self._settings
+        # One SMTP reply cannot carry an LMTP server's different answers, so the client is asked for one at a time.
+        most = 1 if settings.next_hop.lmtp and not settings.listen.lmtp else settings.max_recipients
+        if not self._trusted and not access.is_ours(settings, recipient.address):
+            reply = replies.RELAY_DENIED
+        elif len(self.recipients) >= most:
+            reply = replies.TOO_MANY_RECIPIENTS
+        else:
+            reply = self._failure or await self._envelope("RCPT " + recipient.argument)
+        if reply.ok:
+            self.recipients.append(recipient)
+        elif len(self._refused) < 100:
+            self._refused[recipient.address] = str(reply)
+        return reply
+
+    async def _envelope(self, command: str) -> Reply:
+        try:
+            reply = await self._forward.envelope(command)
+        except HopError as error:
+            return self._hop_failed(error)
+        if not reply.ok:
+            self._hop_said = str(reply)
+        return reply
+
+    def _hop_failed(self, error: HopError) -> Reply:
+        self._error = f"next hop: {error}"
+        self._failure = replies.NEXT_HOP_FAILED
+        self._context.tally.add("next_hop_failures")
+        return self._failure
+
+    def obstacle(self) -> Reply | None:
+        """Why DATA cannot start."""
+        return self._failure or (None if self.recipients else replies.NEED_RECIPIENT)
+
+    def receive(self, data: bytes) -> None:
+        """After a failure the rest is only counted: the client must finish before it can be told."""
+        self._size += len(data)
+        if self._size > self._settings.max_size:
+            self._failure = replies.TOO_LARGE
+        elif not self._failure:
+            try:
+                self._spool.write(data)
+                return
+            except OSError as error:
+                self._failure, self._error = replies.NO_SPACE, f"spool: {cause(error)}"
+        self._spool.close()
+
+    async def finish(self) -> list[Reply]:
+        """The final reply for each recipient. Raises nothing, and ends the transaction."""
+        self._received = time.perf_counter()
+        action, answers = "", [self._failure] if self._failure else []
+        try:
+            if not answers:
+                action, answers = await self._decide()
+        except HopError as error:
+            answers = [self._hop_failed(error)]
+        except Exception as error:
+            self._error, answers = fault(error), [replies.LOCAL_FAULT]
+        except BaseException:
+            self.end()
+            raise
+        answers = [answer.with_id(self.id) for answer in answers or [replies.LOCAL_FAULT]]
+        answers += answers[-1:] * (len(self.recipients) - len(answers))
+        if any(answer.ok for answer in answers):
+            pairs = zip(self.recipients, answers, strict=True)
+            self._refused |= {recipient.address: str(answer) for recipient, answer in pairs if not answer.ok}
+        elif action in ("passed", "tagged"):
+            action = ""
+        self.end(min(answers), action)
+        return answers
+
+    def _score(self) -> Judgement:
+        try:
+            with self._spool.view() as raw:
+                self._message = read_message(raw)
+            return self._setup.judge(self._message)
+        except Exception as error:
+            self._error = f"scoring: {fault(error)}"
+            return UNSCORED
+
+    async def _decide(self) -> tuple[str, list[Reply]]:
+        settings, context = self._settings, self._context
+        judgement = self._score() if self._size <= _SCORED_ON_LOOP else await context.off_loop(self._score)
+        self._scored = time.perf_counter()
+        addresses = [recipient.address for recipient in self.recipients]
+        self._rule, ruled, may_reject = access.ruling(settings, self._origin, self._sender.address, addresses)
+        self._judgement = judgement = _BY_RULE.get(ruled, judgement)
+        if self._is_looping():
+            return "", [replies.LOOP]
+        if settings.reject and judgement.rejectable and may_reject and await self._quarantine(judgement):
+            await self._forward.reset()
+            return "rejected", [replies.SPAM]
+
+        spam = judgement.verdict == "spam"
+        stamp = Stamp(
+            self.id,
+            self._trace(),
+            judgement.verdict,
+            judgement.probability,
+            0.0 if judgement.verdict == "untrained" else judgement.score,
+            REQUIRED_SCORE,
+            (settings.subject_tag or "") if spam else "",
+            not self._message or any(name == "subject" for name, _ in self._message.headers),
+        )
+        answers = await self._forward.data(stamp.apply(self._spool.chunks()), lambda: not self.client_gone)
+        if not answers:
+            return "abandoned", []
+        self._hop_said = str(answers[0])
+        if len(answers) < len(addresses):
+            answers.append(self._hop_failed(HopError("broke off between its replies")))
+        return "tagged" if spam else "passed", answers
+
+    def _is_looping(self) -> bool:
+        hops = [value for name, value in self._message.headers if name == "received"] if self._message else []
+        ours = f"by {self._setup.hop.hostname} (spamd-relay)"
+        return len(hops) >= MOST_HOPS or sum([ours in hop for hop in hops]) >= MOST_OWN_HOPS
+
+    def _trace(self) -> str:
+        """RFC 5321 4.4."""
+        client, address = self._client, self._client.address
+        literal = f"[{'IPv6:' * (address.version == 6)}{address}]" if address else "local"
+        return (
+            f"from {client.helo} ({literal})\r\n\tby {self._setup.hop.hostname} (spamd-relay)"
+            f" with {client.protocol} id {self.id};\r\n\t{_date(int(time.time()))}"
+        )
+
+    async def _quarantine(self, judgement: Judgement) -> bool:
+        """A message that cannot be kept is not rejected either, but tagged."""
+        held = Held(
+            self.id,
+            time.time(),
+            str(self._origin or "local"),
+            self._trace(),
+            self._sender.address,
+            [recipient.address for recipient in self.recipients],
+            self._sender.argument,
+            [recipient.argument for recipient in self.recipients],
+            self._message.subject[:200] if self._message else "",
+            judgement.probability,
+            self._size,
+        )
+        try:
+            await self._context.off_loop(lambda: self._setup.quarantine.keep(held, self._spool.chunks()))
+        except OSError as error:
+            self._error = f"quarantine: {cause(error)}"
+            return False
+        return True
+
+    def end(self, reply: Reply | None = None, action: str = "") -> None:
+        """Let go of everything and log the event. Without a reply, the client gave the transaction up."""
+        if self._ended:
+            return
+        self._ended = True
+        self._forward.close()
+        self._spool.close()
+        reply = reply or self._failure
+        action = action or ("abandoned" if not reply else "deferred" if reply.code < 500 else "refused")
+        now, tally, judgement = time.perf_counter(), self._context.tally, self._judgement
+        tally.add(f"action:{action}")
+        if judgement:
+            tally.add(f"verdict:{judgement.verdict}")
+            tally.observe(now - self._received)
+        (log.warning if self._error else log.info)(
+            "message",
+            id=self.id,
+            client=str(self._origin or "local"),
+            helo=self._helo,
+            sender=self._sender.address,
+            recipients=[recipient.address for recipient in self.recipients],
+            refused=self._refused,
+            message_id=self._message.header("message-id")[:250] or None if self._message else None,
+            size=self._size,
+            verdict=judgement and judgement.verdict,
+            probability=judgement and round(judgement.probability, 6),
+            score=judgement and round(judgement.score, 2),
+            rule=self._rule or None,
+            action=action,
+            reply=reply and str(reply),
+            next_hop_reply=self._hop_said or None,
+            error=self._error or None,
+            score_ms=judgement and round(1000 * (self._scored - self._received), 2),
+            next_hop_ms=judgement and round(1000 * (now - self._scored), 2),
+            total_ms=round(1000 * (now - self._began), 2),
+        )

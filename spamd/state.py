@@ -1,0 +1,71 @@
+"""The state folder: where things lie in it, who may read them, and the locks on it."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from spamd.config import Settings
+from spamd.errors import SpamdError, cause
+
+
+def default_folder() -> Path:
+    if os.geteuid() == 0:
+        return Path("/var/lib/spamd-relay")
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "spamd-relay"
+
+
+class State:
+    def __init__(self, settings: Settings) -> None:
+        self.root = settings.state or default_folder()
+        self.feedback = settings.feedback or self.root / "feedback"
+        self.quarantine = self.root / "quarantine"
+        self.spool = self.root / "spool"
+
+    def prepare(self) -> None:
+        try:
+            self.root.parent.mkdir(parents=True, exist_ok=True)
+            for folder in (self.root, self.quarantine, self.spool):
+                self.make_folder(folder)
+            self.prepare_feedback()
+        except OSError as error:
+            raise SpamdError(f"cannot set up the state folder: {cause(error)}") from None
+
+    def prepare_feedback(self) -> None:
+        self.make_folder(self.feedback)
+        for name in ("spam", "ham", "forget"):
+            self.make_folder(self.feedback / name, like=self.feedback)
+
+    def make_folder(self, path: Path, like: Path | None = None) -> None:
+        if not path.is_dir():
+            path.mkdir(0o700, exist_ok=True)
+            if like:  # a feedback folder that is open to a group stays so
+                path.chmod(like.stat().st_mode & 0o7777)
+            self._hand_over(path)
+
+    def open(self, path: Path, flags: int = 0) -> int:
+        """Open or create a file that only the state's owner can read."""
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | flags, 0o600)
+        self._hand_over(descriptor)
+        return descriptor
+
+    def _hand_over(self, made: Path | int) -> None:
+        # What `sudo spamd train` creates must stay usable by the service's own user.
+        if os.geteuid() == 0 and (owner := self.root.stat()).st_uid != 0:
+            os.chown(made, owner.st_uid, owner.st_gid)
+
+    @contextlib.contextmanager
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        """An exclusive lock that ends with its process. Yields whether it was got."""
+        descriptor = self.open(self.root / f"{name}.lock")
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                got = False
+            else:
+                got = True
+            yield got
+        finally:
+            os.close(descriptor)
