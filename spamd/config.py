@@ -50,7 +50,7 @@ class Settings:
     hostname: str | None = _setting(values.domain, "", "Our name in greetings and Received headers")
     reject: bool = _setting(values.switch, "false", "Refuse spam above the reject threshold; before the queue only")
     subject_tag: str | None = _setting(values.subject_tag, "", "Text to put before the subject of spam; breaks DKIM")
-    feedback: Path | None = _setting(values.path, "", "The feedback folder, if not STATE/feedback", "model restart")
+    feedback_folder: Path | None = _setting(values.path, "", "The feedback folder, if not STATE/feedback", "restart")
     watch_spam: tuple[Path, ...] = _setting(values.path, "", "Glob of more folders that hold spam", "many")
     watch_ham: tuple[Path, ...] = _setting(values.path, "", "Glob of more folders that hold good mail", "many")
 

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,25 +20,21 @@ def default_folder() -> Path:
 class State:
     def __init__(self, settings: Settings) -> None:
         self.root = settings.state or default_folder()
-        self.feedback = settings.feedback or self.root / "feedback"
+        self.feedback = settings.feedback_folder or self.root / "feedback"
         self.quarantine = self.root / "quarantine"
         self.spool = self.root / "spool"
 
     def prepare(self) -> None:
         try:
             self.root.parent.mkdir(parents=True, exist_ok=True)
-            for folder in (self.root, self.quarantine, self.spool):
-                self.make_folder(folder)
-            self.prepare_feedback()
+            for folder in (self.root, self.quarantine, self.spool, self.feedback):
+                self._make_folder(folder)
+            for name in ("spam", "ham", "forget"):
+                self._make_folder(self.feedback / name, like=self.feedback)
         except OSError as error:
             raise SpamdError(f"cannot set up the state folder: {cause(error)}") from None
 
-    def prepare_feedback(self) -> None:
-        self.make_folder(self.feedback)
-        for name in ("spam", "ham", "forget"):
-            self.make_folder(self.feedback / name, like=self.feedback)
-
-    def make_folder(self, path: Path, like: Path | None = None) -> None:
+    def _make_folder(self, path: Path, like: Path | None = None) -> None:
         if not path.is_dir():
             path.mkdir(0o700, exist_ok=True)
             if like:  # a feedback folder that is open to a group stays so
@@ -54,6 +51,25 @@ class State:
         # What `sudo spamd train` creates must stay usable by the service's own user.
         if os.geteuid() == 0 and (owner := self.root.stat()).st_uid != 0:
             os.chown(made, owner.st_uid, owner.st_gid)
+
+    def is_served(self) -> bool:
+        with self.lock("daemon", wait=False) as got:
+            return not got
+
+    def note_contact(self) -> None:
+        """This host has just been level with the shared ledger."""
+        try:
+            os.utime(self.root / "contact")
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.close(self.open(self.root / "contact"))
+
+    def seconds_behind(self) -> float | None:
+        """None if it never was."""
+        try:
+            return round(max(0.0, time.time() - (self.root / "contact").stat().st_mtime), 1)
+        except OSError:
+            return None
 
     @contextlib.contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 ACTIONS = ("passed", "tagged", "rejected", "deferred", "refused", "abandoned")
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, float("inf"))
-_GAUGES = ("connections", "ready")
+_GAUGES = ("connections", "workers", "learner_ready", "ledger_failing", "feedback_waiting")
 _NAMES = (
     *_GAUGES,
     *("next_hop_failures", "log_events_dropped", "restarts", "lessons_learned", "corrections", "latency"),
@@ -32,6 +32,9 @@ class Tally:
 
     def add(self, name: str, amount: float = 1) -> None:
         self._cells[self._row + _COLUMNS[name]] += amount
+
+    def set(self, name: str, value: float) -> None:
+        self._cells[self._row + _COLUMNS[name]] = value
 
     def observe(self, seconds: float) -> None:
         self.add("latency", seconds)

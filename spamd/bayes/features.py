@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from spamd.bayes.tokens import Keys, Offsets, Scan, fold
 from spamd.mail.html import render
-from spamd.mail.message import Message, fair_shares
+from spamd.mail.message import Message, fair_shares, read_message
 
 TOKENIZER_VERSION = 1  # raise it when any stored message would get other features: the counts are then rebuilt
 WHOLE_SHARE = 1 << 15
@@ -153,6 +153,12 @@ class Extractor:
             return _Tokens(hashes, before, last)
         kept = self.stop_hashes.take(self.stop_hashes.searchsorted(hashes), mode="clip") != hashes
         return _Tokens(hashes[kept], before[kept], last[kept])
+
+
+def preload() -> None:
+    """Load what is otherwise loaded on first use: before a fork, so that it is shared and stalls no session."""
+    Extractor(words_only=False).features(read_message(b"Subject: caf\xe9 cr\xe8me br\xfbl\xe9e\r\n\r\n"))
+    fold("\u4e2d\u6587")
 
 
 def word_key(word: str, field: int = BODY_WORD) -> int:

@@ -45,6 +45,12 @@ def fold(text: str) -> str:
     return _UNSPACED.sub(_segment, _INVISIBLE.sub("", text.lower()))
 
 
+def words_of(text: str) -> list[str]:
+    """The words that the filter sees in a text."""
+    scan = Scan(fold(text)[:MOST_CHARACTERS])
+    return [scan.text[before + 1 : last + 1] for before, last in zip(*scan.words(), strict=True)]
+
+
 def _segment(run: re.Match[str]) -> str:
     text = run[0]
     if run[1]:

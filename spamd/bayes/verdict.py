@@ -32,6 +32,10 @@ class Policy:
     def tag_log_odds(self) -> float:
         return math.log(self.tag_threshold / (1 - self.tag_threshold))
 
+    @property
+    def reject_score(self) -> float:
+        return math.log(self.reject_threshold / (1 - self.reject_threshold)) - self.tag_log_odds + REQUIRED_SCORE
+
     def judge(self, log_odds: float, lessons: tuple[int, int]) -> Judgement:
         probability = sigmoid(log_odds)
         score = log_odds - self.tag_log_odds + REQUIRED_SCORE

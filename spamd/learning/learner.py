@@ -41,6 +41,7 @@ class Outcome(NamedTuple):
     change: Change
     before: float  # the probability of spam
     after: float
+    correction: bool  # the model had it wrong
 
 
 def study(raw: bytes, extractor: Extractor) -> Study:
@@ -57,7 +58,9 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
             before = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
             change = _apply(store, edit, act, bulk)
             after = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
-            outcomes.append(Outcome(change, before, after))
+            lesson = edit.get(act.study.identity)
+            correction = change not in NO_CHANGE and lesson is not None and lesson.kind == "correction"
+            outcomes.append(Outcome(change, before, after, correction))
         owe(edit, store.counts, sum(outcome.change not in NO_CHANGE for outcome in outcomes))
     return outcomes
 
@@ -97,6 +100,14 @@ def _apply(store: Store, edit: Edit, act: Act, bulk: bool) -> Change:
     else:
         edit.put(lesson._replace(weight=FULL_WEIGHT // 4), slots)
     return "learned" if old.label is None else "reinforced" if old.label == label else "relabelled"
+
+
+def retract(store: Store, identities: Sequence[str]) -> None:
+    """Take back what was learned from a file that turned out to be incomplete."""
+    with store.editing() as edit:
+        edit.fetch(identities)
+        for identity in identities:
+            edit.put(Lesson(identity, None))
 
 
 def _remember(old: Lesson) -> str:

@@ -67,6 +67,9 @@ class Ledger:
         rows = self.database.query("SELECT * FROM heads ORDER BY revision DESC LIMIT 1")
         return Head(*rows[0]) if rows else Head()
 
+    def size(self) -> int:
+        return int(self.database.query("SELECT count(*) FROM lessons WHERE label IS NOT NULL")[0][0])
+
     def descends_from(self, head: Head) -> bool:
         return bool(self.database.query("SELECT 1 FROM heads WHERE revision = ? AND token = ?", *head[:2]))
 

@@ -42,12 +42,14 @@ class Review:
         taken = head.reviewer not in ("", self._name) and abs(time.time() - head.time) < _LEASE
         return head.owed > 0 and not taken
 
-    def adopt(self) -> None:
+    def adopt(self) -> bool:
         """Owe a review of the lessons that a textbook method learned: they have no weight of their own yet."""
-        store, unweighed = self._store, "label IS NOT NULL AND score IS NULL LIMIT 1"
-        if store.model.method.weighted and not store.local.head().owed and store.local.select(unweighed):
-            with store.editing() as edit:
-                owe(edit, store.counts, sum(store.counts.lessons))
+        store = self._store
+        if not store.model.method.weighted or not store.local.select("label >= 0 AND score IS NULL LIMIT 1"):
+            return False
+        with store.editing() as edit:
+            owe(edit, store.counts, sum(store.counts.lessons))
+        return True
 
     def finish(self) -> None:
         """Do all that is owed, taking over from any other reviewer."""

@@ -17,9 +17,13 @@ from spamd.state import State
 _FIRST_BUCKETS = 1 << 12
 
 
+def policy_for(settings: Settings) -> Policy:
+    return Policy(settings.tag_at, settings.reject_at, settings.min_lessons, settings.min_lessons_to_reject)
+
+
 def model_for(settings: Settings) -> Model:
-    policy = Policy(settings.tag_at, settings.reject_at, settings.min_lessons, settings.min_lessons_to_reject)
-    return Model(settings.method, policy, read_text(settings.stop_words).split() if settings.stop_words else ())
+    stop_words = read_text(settings.stop_words).split() if settings.stop_words else ()
+    return Model(settings.method, policy_for(settings), stop_words)
 
 
 class Snapshot:

@@ -150,14 +150,15 @@ class Store:
         """Catch up with the shared ledger, if there is one. Returns how many lessons changed."""
         if not self.shared:
             return 0
-        try:
-            if self.shared.head() == self.local.head():
-                return 0
-        except LedgerError:
-            pass  # a new database, or a connection that the server has dropped
-        self.shared.prepare()
-        with self.locked():
-            return self._follow()
+        changed, current = 0, False
+        with contextlib.suppress(LedgerError):  # a new database, or a connection that the server has dropped
+            current = self.shared.head() == self.local.head()
+        if not current:
+            self.shared.prepare()
+            with self.locked():
+                changed = self._follow()
+        self.state.note_contact()
+        return changed
 
     def _follow(self) -> int:
         if not self.shared:

@@ -4,7 +4,6 @@ import codecs
 import importlib
 import os
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import IO
@@ -94,19 +93,9 @@ def _tar_members(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 def _wanted(names: list[str]) -> set[str]:
-    paths = {name: PurePosixPath(name.replace("\\", "/")).parts[-32:] for name in names}
-    children = defaultdict(set)
-    for parts in paths.values():
-        for depth, part in enumerate(parts):
-            children[parts[:depth]].add(part)
-    # The top folder is what the user chose to pack, even if it is called .Junk.
+    paths = {name: PurePosixPath(name.replace("\\", "/")[-1024:]) for name in names}
+    folders = {str(parent) for path in {path.parent for path in paths.values()} for parent in (path, *path.parents)}
+    skipped = {folder for folder in folders - {"."} if is_skipped_folder(folder, is_folder=folders.__contains__)}
     return {
-        name
-        for name, parts in paths.items()
-        if parts
-        and not is_leftover(parts[-1])
-        and not any(
-            is_skipped_folder(part, children[parts[:depth]]) and (depth or not part.startswith("."))
-            for depth, part in enumerate(parts[:-1])
-        )
+        name for name, path in paths.items() if not is_leftover(path.name) and skipped.isdisjoint(map(str, path.parents))
     }

@@ -22,7 +22,9 @@ def open_regular(path: str, within: str = "") -> IO[bytes]:
         path, flags = os.path.realpath(path), flags | os.O_NOFOLLOW
         if not path.startswith(within + os.sep):
             raise OSError("a link that leads out of the folder")
-    if not stat.S_ISREG(os.stat(path).st_mode):
+    if stat.S_ISDIR(mode := os.stat(path).st_mode):
+        raise OSError("a folder that cannot be listed, or a link to a folder")
+    if not stat.S_ISREG(mode):
         raise OSError("not a regular file")
     return io.FileIO(os.open(path, flags))
 
@@ -31,7 +33,7 @@ def describe(error: OSError) -> str:
     return error.strerror or cause(error)
 
 
-def list_files(path: str) -> Iterator[tuple[str, str]]:
+def list_files(path: str, *, ham: bool = False) -> Iterator[tuple[str, str]]:
     """Each file at a path that a user named, with the folder that it must stay within."""
     if not os.path.isdir(path):
         yield path, ""
@@ -49,7 +51,7 @@ def list_files(path: str) -> Iterator[tuple[str, str]]:
         inner = []
         for name, entry in sorted(entries.items()):
             if entry.is_dir(follow_symlinks=False):
-                if not is_skipped_folder(name, entries):
+                if not is_skipped_folder(entry.path, ham=ham):
                     inner.append(entry.path)
             elif not is_leftover(name):
                 yield entry.path, root if entry.is_symlink() else ""

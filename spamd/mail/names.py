@@ -1,20 +1,29 @@
 """Which files and folders belong to some program, and hold no messages."""
 
+import os
 import re
-from collections.abc import Container
+from collections.abc import Callable
 
 _LEFTOVER = re.compile(
     r"\..*|#.*#|~\$.*|.*~|.*\.(?:sw[a-p]|tmp|temp|bak|part|partial|filepart|crdownload|download|lock|msf|emlxpart|plist)"
-    r"|dovecot(?:[.-](?:index|list|mailbox|uid|keywords|acl|shared|sieve|svbin).*)|courier(?:imap|pop).*"
-    r"|maildirfolder|maildirsize|subscriptions|cyrus\.\w+|table_of_contents|thumbs\.db|desktop\.ini|.*:zone\.identifier",
+    r"|dovecot[.-](?:index|list|mailbox|uid|keywords|acl|shared|sieve|svbin).*|courier(?:imap|pop).*|maildirfolder"
+    r"|maildirsize|subscriptions|cyrus\.\w+|table_of_contents|thumbs\.db|desktop\.ini|.*:zone\.identifier",
     re.I | re.S,
 )
+_JUNK = re.compile(r"\.(?:.*\.)?(?:junk|spam|trash|deleted)\b.*", re.I)
 
 
 def is_leftover(name: str) -> bool:
     return bool(_LEFTOVER.fullmatch(name))
 
 
-def is_skipped_folder(name: str, siblings: Container[str]) -> bool:
-    """Dot folders too: in a Maildir they are the other mailboxes, and `.Junk` must not be learned with the inbox."""
-    return name.startswith(".") or name == "__MACOSX" or (name == "tmp" and ("cur" in siblings or "new" in siblings))
+def is_skipped_folder(path: str, *, ham: bool = False, is_folder: Callable[[str], bool] = os.path.isdir) -> bool:
+    """For a folder below the one that was named. A user's Junk and Trash are not `ham` with the rest of a Maildir."""
+
+    def is_maildir(folder: str) -> bool:
+        return is_folder(os.path.join(folder, "cur")) or is_folder(os.path.join(folder, "new"))
+
+    parent, name = os.path.split(path)
+    if name.startswith("."):
+        return not is_maildir(path) or (ham and bool(_JUNK.fullmatch(name)))
+    return name in ("__MACOSX", "courierimapkeywords") or (name == "tmp" and is_maildir(parent))

@@ -14,7 +14,7 @@ _NOT_REPORTS = re.compile(r"multipart/digest|report-type\W+(?:delivery-status|di
 
 
 def unwrap(mail: Mail) -> list[Found]:
-    """The attached messages. None for a bounce, a digest or a list's post, which are mail in their own right."""
+    """The attached messages. Empty for a bounce, a digest or a list's post, which are mail in their own right."""
     decoder = Decoder()
     _, fields, body = read_headers(mail.raw, decoder)
     declared = fields.get("content-type", "")

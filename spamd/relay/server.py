@@ -5,7 +5,7 @@ import contextlib
 import os
 import socket
 import stat
-from typing import cast
+from typing import Any, cast
 
 from spamd.address import Address
 from spamd.errors import SpamdError, cause
@@ -14,6 +14,7 @@ from spamd.relay.context import Context
 from spamd.relay.session import Session
 
 _BACKLOG = 2048
+_KEEP_PATH: dict[str, Any] = {"cleanup_socket": False}
 
 
 def listen(address: Address) -> socket.socket:
@@ -53,10 +54,14 @@ async def serve(listener: socket.socket, context: Context, stop: asyncio.Event) 
             return _Refusal()
         return Session(context, sessions)
 
-    server = await loop.create_server(accept, sock=listener, backlog=_BACKLOG)
-    context.tally.add("ready")
+    if listener.family == socket.AF_UNIX:  # its path is the supervisor's to remove
+        server = await loop.create_unix_server(accept, sock=listener, backlog=_BACKLOG, **_KEEP_PATH)
+    else:
+        server = await loop.create_server(accept, sock=listener, backlog=_BACKLOG)
+    context.tally.add("workers")
     await stop.wait()
     server.close()
+    context.tally.set("workers", 0)
     context.stopping = True
     deadline = loop.time() + context.setup.settings.shutdown_timeout
     while True:

@@ -1,0 +1,42 @@
+"""The `spamd` command. Exit status: 0; 1 if part of the work failed; 2 if it could not start or go on."""
+
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+from spamd.cli import arguments
+from spamd.cli.output import warn
+from spamd.errors import SpamdError, cause
+
+
+def run(argv: list[str]) -> int:
+    parser = arguments.build()
+    try:
+        args, extra = parser.parse_known_args(argv)
+        # argparse stops collecting positional arguments at the first flag.
+        listed = next((name for name in ("paths", "words", "ids") if name in args), None)
+        if listed and not any(word.startswith("--") for word in extra):
+            getattr(args, listed).extend(extra)
+        elif extra:
+            parser.error(f"unrecognized arguments: {' '.join(word.partition('://')[0] for word in extra)}")
+        if not args.command:
+            parser.print_help()
+            return 2
+        status = getattr(importlib.import_module(f"spamd.cli.{args.module}"), args.command)(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (SpamdError, OSError) as error:
+        warn(cause(error))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return int(status or 0)
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads cost more than all our linear algebra
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,88 @@
+"""`spamd quarantine`."""
+
+import asyncio
+import sys
+import time
+from argparse import Namespace
+from datetime import datetime
+
+from spamd.bayes.counts import HAM
+from spamd.bayes.verdict import REQUIRED_SCORE
+from spamd.cli.common import opened, settings_of
+from spamd.cli.output import say, table
+from spamd.config import Settings
+from spamd.errors import SpamdError
+from spamd.learning.learner import Act, study, teach
+from spamd.mail.stamp import Stamp
+from spamd.relay.connection import HopError
+from spamd.relay.forward import Forward
+from spamd.relay.next_hop import NextHop
+from spamd.relay.quarantine import Held, Quarantine
+from spamd.relay.replies import Reply
+from spamd.state import State
+
+
+def quarantine(args: Namespace) -> None:
+    settings = settings_of(args)
+    state = State(settings)
+    state.prepare()
+    kept = Quarantine(state.quarantine)
+    if (args.action == "list") == bool(args.ids):
+        raise SpamdError("expected `quarantine list`, `quarantine show ID` or `quarantine release ID...`")
+    if args.action == "list":
+        rows = [
+            (held.id, f"{datetime.fromtimestamp(held.time):%F %T}", held.sender or "<>", _few(held), held.subject[:50])
+            for held in kept
+        ]
+        table([("id", "rejected", "sender", "recipients", "subject"), *rows], "<<<<<")
+    for id in args.ids:
+        held, raw = kept.read(id)
+        if args.action == "release":
+            _release(args, held, raw)
+            kept.remove(id)
+        elif sys.stdout.isatty():
+            for line in raw.decode("utf-8", "replace").expandtabs().split("\r\n"):
+                say(line)
+        else:
+            sys.stdout.buffer.write(raw)
+
+
+def _few(held: Held) -> str:
+    return ", ".join(held.recipients[:2]) + (f" and {len(held.recipients) - 2} more" if held.recipients[2:] else "")
+
+
+def _release(args: Namespace, held: Held, raw: bytes) -> None:
+    """Taught first: teaching twice is harmless, and delivering twice is not."""
+    with opened(args, cache_bytes=1 << 20) as store:
+        lesson = study(raw, store.model.extractor)
+        teach(store, [Act(lesson, HAM, f"quarantine:{held.id}", time.time())], bulk=False)
+        stamp = Stamp(held.id, held.received, "ham", 0.0, 0.0, REQUIRED_SCORE)
+        try:
+            replies = asyncio.run(_send(store.settings, held, stamp, raw))
+        except HopError as error:
+            raise SpamdError(f"{held.id} stays in the quarantine: next hop {store.settings.next_hop}: {error}") from None
+    for recipient, reply in replies.items():
+        say(f"{recipient}: {reply}")
+    if not any(reply.ok for reply in replies.values()) or any(400 <= reply.code < 500 for reply in replies.values()):
+        raise SpamdError(f"{held.id} stays in the quarantine: the next hop did not take it for every recipient")
+    say(f"Released {held.id}, and learned it as ham")
+
+
+async def _send(settings: Settings, held: Held, stamp: Stamp, raw: bytes) -> dict[str, Reply]:
+    hop = NextHop(settings)
+    forward = Forward(hop, {})
+    try:
+        if not (reply := await forward.envelope(f"MAIL {held.mail_from}")).ok:
+            return dict.fromkeys(held.recipients, reply)
+        pairs = zip(held.recipients, held.rcpt_to, strict=True)
+        replies = {address: await forward.envelope(f"RCPT {argument}") for address, argument in pairs}
+        accepted = [address for address, reply in replies.items() if reply.ok]
+        if accepted and not any(400 <= reply.code < 500 for reply in replies.values()):
+            answers = await forward.data(stamp.apply([raw]))
+            if len(answers) < len(accepted):
+                raise HopError("broke off between its replies")
+            return replies | dict(zip(accepted, answers, strict=False))
+        return {address: reply for address, reply in replies.items() if not reply.ok}
+    finally:
+        forward.close()
+        hop.close()

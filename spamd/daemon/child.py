@@ -1,0 +1,23 @@
+"""What the supervisor hands to each process that it starts."""
+
+import socket
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from spamd.config import Settings
+from spamd.tally import Tally
+
+
+class Child(NamedTuple):
+    settings: Settings
+    tally: Tally
+    orders: Connection  # new settings after a reload; it closes when the supervisor dies
+    listener: socket.socket | None
+
+    def next_order(self) -> Settings | None:
+        """None means stop."""
+        try:
+            settings: Settings = self.orders.recv()
+        except (EOFError, OSError):
+            return None
+        return settings

@@ -1,0 +1,138 @@
+"""The learner: the one process of a daemon that learns, reviews, follows the ledger and tidies up.
+
+Mail never waits for it. If the ledger fails, it says so, keeps what it has in hand, and tries again.
+"""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+
+from spamd.config import Settings
+from spamd.daemon.child import Child
+from spamd.errors import SpamdError
+from spamd.learning.feedback import Feedback
+from spamd.learning.review import Review
+from spamd.learning.snapshot import policy_for
+from spamd.learning.store import Store
+from spamd.log import log
+from spamd.relay.quarantine import Quarantine
+
+_TICK = 0.4  # seconds between looks when nothing happens
+_BUSY_TICK = 0.03
+_REVIEW_AFTER = 0.3  # seconds of quiet in the folder
+_REMIND_EVERY = 30.0
+
+
+def run(child: Child) -> None:
+    os.nice(5)
+    _Learner(child).run()
+
+
+class _Learner:
+    def __init__(self, child: Child) -> None:
+        self._child, self._tally = child, child.tally
+        self._wake = threading.Event()
+        self._stopping = False
+        self._settings = child.settings
+        self._store = Store(child.settings)
+        self._review = Review(self._store)
+        self._feedback = Feedback(self._store, child.tally, self._wake.set)
+        self._quarantine = Quarantine(self._store.state.quarantine)
+        self._needed: str | None = None
+        self._rebuilds = self._reviewed = 0
+        self._last_lesson = self._next_prune = self._next_reminder = 0.0
+        self._adopted = False
+
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
+        threading.Thread(target=self._obey, daemon=True).start()
+        self._store.snapshot.discard_others()
+        while not self._stopping:
+            self._wake.clear()
+            self._tidy()
+            try:
+                more = self._work()
+            except SpamdError as error:
+                self._complain(error)
+                time.sleep(_TICK)
+                continue
+            finally:
+                self._tally.set("learner_ready", 1)
+                self._tally.set("feedback_waiting", self._feedback.waiting)
+            if not more:
+                time.sleep(_BUSY_TICK)  # lets a burst of events gather
+                if not self._feedback.waiting:
+                    self._wake.wait(_TICK - _BUSY_TICK)
+        self._feedback.close()
+        self._store.close()
+
+    def _obey(self) -> None:
+        while settings := self._child.next_order():
+            self._settings = settings
+        self._stopping = True
+
+    def _adopt(self, settings: Settings) -> None:
+        self._store.settings = self._feedback.scanner.settings = settings
+        self._store.model.policy = policy_for(settings)
+
+    def _work(self) -> bool:
+        """One bounded step. Returns whether there is more to do at once."""
+        store = self._store
+        if self._settings is not store.settings:
+            self._adopt(self._settings)
+        store.load()
+        self._announce()
+        self._tally.set("learner_ready", 1)
+        self._feedback.look()
+        if followed := store.follow():
+            log.info("followed", lessons=followed, revision=store.local.head().revision)
+        more = True
+        if self._feedback.busy:
+            self._feedback.step()
+            self._last_lesson = time.monotonic()
+        elif not self._adopted:
+            self._review.adopt()
+            self._adopted = True
+        elif time.monotonic() - self._last_lesson > _REVIEW_AFTER and self._review.is_due(store.local.head()):
+            self._reviewed += self._review.step()
+            if not store.local.head().owed:
+                slope, offset = store.counts.calibration
+                log.info("reviewed", lessons=self._reviewed, slope=round(slope, 4), offset=round(offset, 4))
+                self._reviewed = 0
+        else:
+            more = False
+        if self._next_reminder:
+            self._next_reminder = 0.0
+            self._tally.set("ledger_failing", 0)
+            log.info("ledger_recovered")
+        return more
+
+    def _announce(self) -> None:
+        store = self._store
+        ham, spam = store.counts.lessons
+        if store.rebuilds != self._rebuilds and ham + spam:
+            log.info("rebuilt", lessons=ham + spam)
+        self._rebuilds = store.rebuilds
+        needed = store.model.policy.still_needed((ham, spam))
+        if needed and needed != self._needed and not self._feedback.busy:
+            log.warning("untrained", spam=spam, ham=ham, advice=needed)
+            self._needed = needed
+        elif self._needed and not needed:
+            log.info("trained", spam=spam, ham=ham)
+            self._needed = needed
+
+    def _complain(self, error: SpamdError) -> None:
+        self._tally.set("ledger_failing", 1)
+        if time.monotonic() >= self._next_reminder:
+            self._next_reminder = time.monotonic() + _REMIND_EVERY
+            behind = self._store.state.seconds_behind() if self._store.shared else None
+            log.error("ledger_failed", error=str(error), seconds_behind=behind, files_waiting=self._feedback.waiting)
+
+    def _tidy(self) -> None:
+        began = time.monotonic()
+        if began >= self._next_prune:
+            with contextlib.suppress(OSError):
+                self._quarantine.prune(self._settings.quarantine_age, self._settings.quarantine_size)
+            self._next_prune = began + max(1.0, 400 * (time.monotonic() - began))

@@ -1,0 +1,104 @@
+"""Serves /metrics and /health, from the tally of all processes."""
+
+import threading
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate
+
+import orjson
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from spamd.bayes.model import Model
+from spamd.bayes.verdict import VERDICTS
+from spamd.daemon.child import Child
+from spamd.learning.lesson import LABELS
+from spamd.learning.snapshot import Snapshot, policy_for
+from spamd.state import State
+from spamd.tally import ACTIONS, LATENCY_BOUNDS, Tally
+
+_COUNTERS = {
+    "next_hop_failures": "Transactions deferred because the next hop failed",
+    "log_events_dropped": "Log events dropped because their reader was blocked",
+    "restarts": "Processes that died and were started again",
+    "lessons_learned": "Lessons from watched folders",
+    "corrections": "Lessons from watched folders that the model had wrong",
+}
+_GAUGES = {
+    "connections": "Open client connections",
+    "workers": "Workers that accept mail",
+    "ledger_failing": "1 while the ledger cannot be read or written",
+    "feedback_waiting": "Feedback files not yet learned",
+}
+
+
+class _Daemon(Collector):
+    def __init__(self, tally: Tally, state: State, model: Model, shared: bool) -> None:
+        self._tally, self._state, self._model, self._shared = tally, state, model, shared
+        self._snapshot = Snapshot(state, model)
+
+    def health(self) -> dict[str, bool]:
+        counts = self._snapshot.current()
+        return {
+            "accepting": self._tally.total("workers") > 0,
+            "trained": bool(counts and not self._model.policy.still_needed(counts.lessons)),
+            "learning": self._tally.total("learner_ready") > 0 and not self._tally.total("ledger_failing"),
+        }
+
+    def collect(self) -> Iterator[Metric]:
+        total, counts = self._tally.total, self._snapshot.current()
+        for name, label, kinds in (("messages", "action", ACTIONS), ("verdicts", "verdict", VERDICTS)):
+            family = CounterMetricFamily(f"spamd_{name}", f"Transactions by {label}", labels=[label])
+            for kind in kinds:
+                family.add_metric([kind], total(f"{label}:{kind}"))
+            yield family
+        for name, meaning in _COUNTERS.items():
+            yield CounterMetricFamily(f"spamd_{name}", meaning, total(name))
+        for name, meaning in _GAUGES.items():
+            yield GaugeMetricFamily(f"spamd_{name}", meaning, total(name))
+        sums = accumulate(total(f"latency:{bound}") for bound in LATENCY_BOUNDS)
+        buckets = list(zip(map(floatToGoString, LATENCY_BOUNDS), sums, strict=True))
+        yield HistogramMetricFamily("spamd_latency_seconds", "From the final dot to our reply", buckets, total("latency"))
+        lessons = GaugeMetricFamily("spamd_lessons", "Lessons in the model", labels=["label"])
+        for label, number in zip(LABELS, counts.lessons if counts else (0, 0), strict=True):
+            lessons.add_metric([label], number)
+        yield lessons
+        yield GaugeMetricFamily("spamd_trained", "1 once there are enough lessons for verdicts", self.health()["trained"])
+        if self._shared and (behind := self._state.seconds_behind()) is not None:
+            yield GaugeMetricFamily("spamd_ledger_behind_seconds", "Time since this host was level with it", behind)
+
+
+def run(child: Child, model: Model) -> None:
+    daemon = _Daemon(child.tally, State(child.settings), model, bool(child.settings.ledger))
+    registry = CollectorRegistry()
+    registry.register(daemon)
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                status, kind, body = 200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(registry)
+            elif path == "/health":
+                health = daemon.health()
+                status, kind, body = 200 if health["accepting"] else 503, "application/json", orjson.dumps(health)
+            else:
+                status, kind, body = 404, "text/plain", b"Try /metrics or /health\n"
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    assert child.listener
+    server = ThreadingHTTPServer(("", 0), Handler, bind_and_activate=False)
+    server.socket = child.listener
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    while settings := child.next_order():
+        model.policy = policy_for(settings)

@@ -1,0 +1,62 @@
+"""A worker: relays mail, and judges it by the counts that the learner keeps in shared memory."""
+
+import asyncio
+import signal
+import sys
+
+import uvloop
+
+from spamd.bayes.verdict import UNSCORED, Judgement
+from spamd.config import Settings
+from spamd.daemon.child import Child
+from spamd.errors import SpamdError
+from spamd.learning.snapshot import Snapshot, policy_for
+from spamd.bayes.model import Model
+from spamd.log import fault, log
+from spamd.mail.message import Message
+from spamd.relay import server
+from spamd.relay.context import Context, Setup
+from spamd.state import State
+
+
+def run(child: Child, model: Model) -> None:
+    sys.setswitchinterval(0.001)  # how long the thread that scores a large message can keep the loop waiting
+    uvloop.run(_serve(child, model))
+
+
+async def _serve(child: Child, model: Model) -> None:
+    snapshot = Snapshot(State(child.settings), model)
+
+    def judge(message: Message) -> Judgement:
+        counts = snapshot.current()
+        return model.judge(counts, model.extractor.features(message)) if counts else UNSCORED
+
+    def adopt(settings: Settings) -> Setup:
+        setup = Setup(settings, judge)
+        model.policy = policy_for(settings)
+        return setup
+
+    def obey() -> None:
+        if not (settings := child.next_order()):
+            loop.remove_reader(child.orders.fileno())
+            stop.set()
+            return
+        try:
+            old, context.setup = context.setup, adopt(settings)
+        except SpamdError as error:
+            log.error("reload_failed", error=str(error))
+        else:
+            old.hop.close()
+
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    context = Context(adopt(child.settings), child.tally)
+    loop.set_exception_handler(_log_fault)
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    loop.add_reader(child.orders.fileno(), obey)
+    assert child.listener
+    await server.serve(child.listener, context, stop)
+
+
+def _log_fault(_loop: asyncio.AbstractEventLoop, details: dict[str, object]) -> None:
+    error = details.get("exception")
+    log.error("fault", where="loop", error=fault(error) if isinstance(error, BaseException) else str(details["message"]))

@@ -1,0 +1,1 @@
+"""Measures accuracy by replaying labelled mail through the production code, on a scratch model."""

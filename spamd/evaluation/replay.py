@@ -1,0 +1,77 @@
+"""The protocols: online, where each message is judged and then taught, and the random hold-out."""
+
+import contextlib
+import dataclasses
+import random
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from spamd.bayes.counts import SPAM
+from spamd.bayes.verdict import Judgement
+from spamd.config import Settings
+from spamd.learning.learner import Act, Study, teach
+from spamd.learning.ledger import batches
+from spamd.learning.review import Review
+from spamd.learning.store import Store
+
+# The daemon reviews whenever its folder goes quiet. A replay has no pauses, so it reviews as the lessons grow.
+_REVIEW_AT_GROWTH = 1 / 40
+
+
+class Sample(NamedTuple):
+    name: str
+    label: int
+    study: Study
+
+
+class Result(NamedTuple):
+    name: str
+    label: int
+    judgement: Judgement
+
+
+@contextlib.contextmanager
+def scratch(settings: Settings) -> Iterator[Store]:
+    with tempfile.TemporaryDirectory(prefix="spamd-evaluate-") as folder:
+        alone = dataclasses.replace(settings, state=Path(folder), ledger=None, feedback_folder=None)
+        with contextlib.closing(Store(alone, cache_bytes=1 << 30, durable=False)) as store:
+            store.load()
+            yield store
+
+
+def train(store: Store, samples: Sequence[Sample]) -> None:
+    for batch in batches(samples, 250):
+        teach(store, [Act(sample.study, sample.label, sample.name, 0.0) for sample in batch], bulk=True)
+    Review(store).finish()
+
+
+def judge(store: Store, sample: Sample) -> Result:
+    return Result(sample.name, sample.label, store.model.judge(store.counts, sample.study.features))
+
+
+def online(settings: Settings, samples: Sequence[Sample], *, errors_only: bool = False) -> Iterator[Result]:
+    """With `errors_only`, a trained model is taught only what it gets wrong, as corrections."""
+    with scratch(settings) as store:
+        review, taught, reviewed = Review(store), 0, 0
+        for sample in samples:
+            yield (result := judge(store, sample))
+            correcting = errors_only and result.judgement.verdict != "untrained"
+            if correcting and (result.judgement.verdict == "spam") == (sample.label == SPAM):
+                continue
+            teach(store, [Act(sample.study, sample.label, sample.name, 0.0)], bulk=not correcting)
+            taught += 1
+            if correcting or taught - reviewed >= int(taught * _REVIEW_AT_GROWTH):
+                review.finish()
+                reviewed = taught
+
+
+def holdout(settings: Settings, samples: Sequence[Sample], held: int, repeats: int, seed: int) -> Iterator[Result]:
+    """The training minimum does not apply: every held-out message gets a verdict."""
+    chance = random.Random(seed)
+    for _ in range(repeats):
+        shuffled = chance.sample(samples, len(samples))
+        with scratch(dataclasses.replace(settings, min_lessons=0)) as store:
+            train(store, shuffled[held:])
+            yield from (judge(store, sample) for sample in shuffled[:held])

@@ -1,0 +1,104 @@
+"""Reads many messages and works on each, on all cores when the input is large enough to repay starting them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
+
+from spamd.bayes.features import preload
+from spamd.mail.files import read_file
+from spamd.mail.mailbox import Found, Mail, Unreadable
+
+T = TypeVar("T")
+
+_BATCH_BYTES = 1 << 20
+_BATCH_ITEMS = 128
+_WORTH_A_POOL = 4  # batches
+
+
+class Source(NamedTuple):
+    path: str
+    within: str = ""
+    label: int | None = None
+    single: bool = False  # a line of an index: one message, and the message itself
+
+
+Work = Callable[[Mail, Source], T]
+_Task = tuple[Source, Found | None]  # a small file is read by the process that works on it
+
+_work: Work[Any]  # inherited through the fork
+
+
+def each_message(sources: Iterable[Source], work: Work[T], processes: int) -> Iterator[T | Unreadable]:
+    """In the order of the sources."""
+    global _work
+    _work = work
+    batches = _batches(sources)
+    first = list(islice(batches, _WORTH_A_POOL))
+    if processes == 1 or len(first) < _WORTH_A_POOL:
+        return chain.from_iterable(map(_run, chain(first, batches)))
+    return _pooled(chain(first, batches), processes)
+
+
+def _pooled(batches: Iterator[list[_Task]], processes: int) -> Iterator[Any]:
+    import multiprocessing
+    from concurrent.futures import Future, ProcessPoolExecutor
+
+    preload()
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _follow_parent) as pool:
+        running: deque[Future[list[Any]]] = deque()
+        for batch in batches:
+            running.append(pool.submit(_run, batch))
+            if len(running) > 4 * processes:
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+
+
+def _follow_parent() -> None:
+    import multiprocessing
+    import signal
+    import threading
+
+    def leave_with_it() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_with_it, daemon=True).start()
+
+
+def _batches(sources: Iterable[Source]) -> Iterator[list[_Task]]:
+    batch: list[_Task] = []
+    filled = 0
+    for task, size in _tasks(sources):
+        batch.append(task)
+        filled += size
+        if filled >= _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
+            yield batch
+            batch, filled = [], 0
+    if batch:
+        yield batch
+
+
+def _tasks(sources: Iterable[Source]) -> Iterator[tuple[_Task, int]]:
+    for source in sources:
+        try:
+            size = os.stat(source.path).st_size
+        except OSError:
+            size = 0
+        if source.path != "-" and (source.single or size < _BATCH_BYTES):
+            yield (source, None), size
+        else:
+            for found in read_file(source.path, source.within):
+                yield (source, found), len(found[1])
+
+
+def _run(batch: list[_Task]) -> list[Any]:
+    return [
+        found if isinstance(found, Unreadable) else _work(found, source)
+        for source, given in batch
+        for found in ([given] if given else read_file(source.path, source.within, single=source.single))
+    ]

@@ -1,0 +1,1 @@
+"""Summarises JSON logs, for a terminal or as one HTML page."""
