@@ -1,0 +1,58 @@
+"""A summary as titled tables, which the terminal and the page both show."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from spamd.report.summary import VERDICTS, Leaders, Summary
+
+_TOP = 8
+_TIMINGS = {"score_ms": "scoring", "next_hop_ms": "next hop", "total_ms": "MAIL to final reply"}
+
+
+class Table(NamedTuple):
+    title: str
+    rows: list[tuple[str, ...]]  # the first column is text, the others are numbers
+    note: str = ""
+
+
+def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime(form)
+
+
+def headline(summary: Summary) -> str:
+    span = f" from {moment(summary.first)} to {moment(summary.last)} UTC" if summary.messages else ""
+    notes = [f"; {summary.skipped:,} foreign lines skipped"] * bool(summary.skipped)
+    notes += [f"; {summary.dropped:,} events were dropped before they were logged"] * bool(summary.dropped)
+    return f"{summary.messages:,} transactions{span}{''.join(notes)}"
+
+
+def _share(name: str, count: int, of: int) -> tuple[str, ...]:
+    return name, f"{count:,}", f"{100 * count / of:.2f}%" if of else "-"
+
+
+def _leaders(title: str, leaders: Leaders, of: int) -> Table:
+    rows = [_share(name, count, of) for name, count in leaders.counts.most_common(_TOP)]
+    return Table(title, rows, "" if leaders.exact else "Too many to count exactly: these are lower bounds.")
+
+
+def tables(summary: Summary) -> list[Table]:
+    verdicts, missed, lost = summary.verdicts, summary.corrections["spam"], summary.corrections["ham"]
+    spam = max(missed, verdicts["spam"] + missed - lost)
+    ham = max(lost, verdicts["ham"] + verdicts["unsure"] + lost - missed)
+    latency = [
+        (title, *(f"{summary.percentile(name, share):,.1f}" for share in (0.5, 0.95, 0.99)))
+        for name, title in _TIMINGS.items()
+    ]
+    return [
+        Table("Verdicts", [_share(name, verdicts[name], verdicts.total()) for name in VERDICTS if verdicts[name]]),
+        Table("Actions", [_share(name, count, summary.messages) for name, count in summary.actions.most_common()]),
+        Table(
+            "Corrections",
+            [_share("spam missed", missed, spam), _share("ham misjudged", lost, ham)],
+            f"Of {summary.lessons:,} lessons. They estimate the mistakes from below: not every one is reported.",
+        ),
+        Table("Latency (ms)", [("", "median", "p95", "p99"), *latency] if verdicts else []),
+        _leaders("Top senders", summary.senders, summary.messages),
+        _leaders("Top senders of spam", summary.spam_senders, verdicts["spam"]),
+        _leaders(f"Next-hop failures: {summary.failures:,}", summary.causes, summary.messages),
+    ]
