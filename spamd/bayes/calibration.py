@@ -1,17 +1,20 @@
 """Fits the logistic curve that turns a raw score into log-odds."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 Curve = tuple[float, float]  # slope, offset
 
-DEFAULT_CURVE: Curve = (2.0, 0.75)  # the public sets end at slopes of 1.6 to 2.3 and offsets of 1 to 2.5
-_FIRMNESS = np.array([15.0, 15.0])  # of the default, which rules while there are few lessons
+DEFAULT_CURVE: Curve = (1.5, 0.75)  # until there are enough lessons to fit one
 _FEWEST = 50
-_HAM_FOR_EACH_SPAM = 1.5
-_MISLABELLED = 0.002
-_LEAST_SLOPE = 0.5
+_USUAL_CURVE = (2.0, 1.0)  # the public sets end at slopes of 1.6 to 2.3 and offsets of 1 to 2.5
+_FIRMNESS = np.array([15.0, 15.0])  # of the usual curve, which rules while there are few lessons
+_CAUTION = 0.5
+_HAM_FOR_EACH_SPAM = 2
+_MISLABELLED = 0.02
+_LEAST_SLOPE = 1.0
 
 
 def fit(ham: Sequence[float], spam: Sequence[float]) -> Curve:
@@ -22,12 +25,14 @@ def fit(ham: Sequence[float], spam: Sequence[float]) -> Curve:
     inputs = np.stack([np.array([*ham, *spam]), np.ones(len(signs))]) * signs
     each = 2 / (1 / len(ham) + 1 / len(spam))
     balance = np.where(signs < 0, _HAM_FOR_EACH_SPAM * each / len(ham), each / len(spam))
-    curve = np.array(DEFAULT_CURVE)
+    # With few hams among many spams, unknown words lean to spam more than so small a sample can show.
+    expected = np.array(_USUAL_CURVE) - [0, _CAUTION * max(0.0, math.log(len(spam) / len(ham)))]
+    curve = expected.copy()
     for _ in range(25):
         right = 1 / (1 + np.exp(-np.clip(curve @ inputs, -30, 30)))
         # A lesson far on the wrong side is likelier mislabelled than a reason to flatten the curve.
         trust = balance * right / (right + _MISLABELLED * (1 - right))
-        gradient = inputs @ (trust * (1 - right)) - _FIRMNESS * (curve - DEFAULT_CURVE)
+        gradient = inputs @ (trust * (1 - right)) - _FIRMNESS * (curve - expected)
         curvature = (inputs * (trust * right * (1 - right))) @ inputs.T + np.diag(_FIRMNESS)
         step = np.clip(np.linalg.solve(curvature, gradient), -0.5, 0.5)
         curve += step

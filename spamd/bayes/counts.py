@@ -68,7 +68,7 @@ class _Level:
     def place(self, keys: Keys) -> Offsets:
         """A free slot for each new key, or -1."""
         homes = self.homes(keys)
-        order = homes.argsort()
+        order = homes.argsort(kind="stable" if len(keys) > 4096 else None)  # a copy's keys are nearly in order
         homes = homes.take(order)
         taken = np.bitwise_count((self.rows.take(homes, axis=0) != 0).view(np.uint64)).sum(axis=1, dtype=np.intp)
         places = taken + np.arange(len(keys)) - homes.searchsorted(homes)
@@ -107,6 +107,10 @@ class Counts:
     @property
     def totals(self) -> tuple[int, int]:
         return self._head[_TOTALS], self._head[_TOTALS + 1]
+
+    @property
+    def salt(self) -> int:
+        return self._head[_SALT]
 
     @property
     def vocabulary(self) -> int:
@@ -183,7 +187,7 @@ class Counts:
 
     def copy_into(self, empty: "Counts") -> None:
         """Features that no lesson holds any more are left behind."""
-        step = 1 << 16
+        step = 1 << 14
         for start in range(0, len(self._keys), step):
             old = self._held[start : start + step].nonzero()[0] + start
             new = empty._insert(self._keys.take(old))

@@ -19,8 +19,8 @@ _GAIN = 1.5
 _STEP = 20
 _SMOOTHING = 2
 _MARGIN = 2.0
-_DOUBT = 0.05  # 0.03 ranks 1% better on clean labels and half as well on flipped ones
-_BALANCE_PRIOR = FULL_WEIGHT // 2
+_DOUBT = 0.1  # with half of this and of the prior: 7% fewer ranking errors on clean labels, 3 times more on flipped
+_BALANCE_PRIOR = FULL_WEIGHT
 
 
 class Method(Protocol):

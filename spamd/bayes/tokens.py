@@ -14,14 +14,17 @@ MOST_CHARACTERS = 1 << 17
 
 _NON_WORD = re.compile(r"\W+")
 # Format characters, variation selectors, Hangul fillers, and the dot that lower-casing leaves on a Turkish I.
-_INVISIBLE = re.compile(
+_INVISIBLE_ONE = (
     "[\u00ad\u0307\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]"
 )
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 _OTHER_UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff"  # Thai to Khmer, and kana
+_INVISIBLE = re.compile(f"{_INVISIBLE_ONE}{_INVISIBLE_ONE}*")  # twice as quick to search for as X+
 _UNSPACED = re.compile(f"([{_HAN}]{{1,512}})|[{_OTHER_UNSPACED}]+")
-_MARKS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff]{8,}")
+_UNUSUAL = re.compile("[^\0-\u02ff\u0400-\u0482\u2000-\u20cf\u2100-\u2bff]")  # a mark, or a script without spaces
+_NORMALISED_AT_ONCE = 256  # normalising is quadratic in a run of combining marks
+_PIECE = re.compile(rf".{{1,{_NORMALISED_AT_ONCE}}}(?<=\s)|.{{1,{_NORMALISED_AT_ONCE}}}", re.S)
 
 _SPACE, _PUNCTUATION, _LETTER, _UNSPACED_LETTER = range(1, 5)
 _BASE = 0x9E3779B97F4A7C15
@@ -40,9 +43,10 @@ def fold(text: str) -> str:
     """Lower-case, drop invisible characters, fold look-alike letters, and put spaces into scripts that have none."""
     if text.isascii():
         return text.lower()
-    # Normalising a long run of combining marks takes quadratic time.
-    text = unicodedata.normalize("NFKC", _MARKS.sub("", text))[: 2 * len(text) + 32]
-    return _UNSPACED.sub(_segment, _INVISIBLE.sub("", text.lower()))
+    if not _UNUSUAL.search(text):
+        return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).lower())
+    normal = "".join([unicodedata.normalize("NFKC", piece) for piece in _PIECE.findall(text)])
+    return _UNSPACED.sub(_segment, _INVISIBLE.sub("", normal[: 2 * len(text) + 32].lower()))
 
 
 def words_of(text: str) -> list[str]:
@@ -86,11 +90,11 @@ class Scan:
     def __init__(self, text: str) -> None:
         self.text = f" {text} "
         codes = np.frombuffer(self.text.encode("utf-32-le", "replace"), np.uint32).astype(np.uint64)
-        self._classes = _CLASSES.take(codes.view(np.intp))
+        self._classes = _CLASSES.take(codes.view(np.intp), mode="wrap")
         if not text.isascii() and not self._classes.all():
             for code in np.unique(codes[self._classes == 0]).tolist():
                 _CLASSES[code] = _class_of(chr(code))
-            self._classes = _CLASSES.take(codes.view(np.intp))
+            self._classes = _CLASSES.take(codes.view(np.intp), mode="wrap")
         codes *= _powers(_BASE)[: len(codes)]
         self._sums = codes.cumsum()
 

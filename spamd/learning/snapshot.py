@@ -62,6 +62,11 @@ class Snapshot:
         except FileNotFoundError:
             return False
 
+    def is_damaged(self) -> bool:
+        # Through a mapping of its own, so that the parts which scoring never reads do not stay in this process.
+        counts = Snapshot(self._state, self._model).current()
+        return bool(counts and counts.is_damaged())
+
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
         if self._counts:
@@ -77,7 +82,7 @@ class Snapshot:
         """Within it `counts` starts empty. Other processes keep the old counts until it ends well."""
         old, inode = self.current(), self._inode
         try:
-            self._counts = self._draft(_FIRST_BUCKETS)
+            self._counts = self._draft(_FIRST_BUCKETS, secrets.randbits(64))
             self._drafting = True
             yield
             self._publish(old)
@@ -111,7 +116,7 @@ class Snapshot:
         # Doubling is quicker; smaller steps spare memory where there is much of it at stake.
         buckets = max(_FIRST_BUCKETS, _buckets_for(keys * 3 if keys < 200_000 else keys * 3 // 2))
         while True:
-            new = self._draft(buckets)
+            new = self._draft(buckets, old.salt)  # which keeps the keys' order, and the copy in the cache
             try:
                 old.copy_into(new)
                 break
@@ -121,7 +126,7 @@ class Snapshot:
             self._publish(old)
         self._counts = new
 
-    def _draft(self, buckets: int) -> Counts:
+    def _draft(self, buckets: int, salt: int) -> Counts:
         self._draft_path.unlink(missing_ok=True)
         size = buffer_size(buckets)
         with open(self._state.open(self._draft_path), "r+b") as file:
@@ -133,7 +138,7 @@ class Snapshot:
             except OSError:
                 self._draft_path.unlink()
                 raise
-            return Counts.create(mmap.mmap(file.fileno(), 0), buckets, secrets.randbits(64))
+            return Counts.create(mmap.mmap(file.fileno(), 0), buckets, salt)
 
     def _publish(self, old: Counts | None) -> None:
         # Retired first: were we killed in between, readers would otherwise keep the old file for ever.

@@ -83,7 +83,7 @@ class Store:
 
     def _repair(self) -> None:
         counts = self.snapshot.current()
-        if counts and not self._verified and counts.is_damaged():
+        if counts and not self._verified and self.snapshot.is_damaged():
             self.snapshot.discard()
             counts = None
         self._verified = True

@@ -18,7 +18,22 @@ _GAPS = {slash + name: " " for name in _BREAKING.split() for slash in ("", "/")}
 _VOID = frozenset({"!", "?", "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "wbr"})
 _MOST_OPEN = 256
 
-_HIDING_HINT = re.compile(r"none|hidden|opacity|font-size|font:|transparent|white|#fff|255|:\s*-\d{3}|height:\s*0")
+_HIDING_HINTS = tuple(
+    map(
+        re.compile,
+        (
+            r"display\s*+:\s*+none",
+            r"hidden(?<![=\"']hidden)",
+            r"collapse(?<!border-collapse)\s*+[;\"'}]",
+            r"opacity",
+            r"font(?:-size)?\s*+:\s*+(?:\d?\d%|-|0*+[0-2]?(?:\.|[^\d\s%a-z]|p[xt]|[mc]m|\s|$)|0[a-z])",
+            r"-\d{3}(?<=[:\s]-...)",
+        ),
+    )
+)
+_COLOURS = re.compile(r"color(?<![\w-]color)\s*+[=:]\s*+[\"']?(rgb\([^)]{1,20}\)|#?\w+)")
+_BACKGROUNDS = re.compile(r"b(?:gcolor|ackground(?:-color)?)\s*+[=:]\s*+[\"']?(rgb\([^)]{1,20}\)|#?\w+)")
+_STYLING = re.compile(r"style|color|class|id|hidden|background|text")
 _ATTRIBUTE = re.compile(r"""([\w-]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
 _AT_RULE = re.compile(r"@[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})\s*+([a-z%]*+)")
@@ -55,11 +70,19 @@ def render(html: str) -> Rendered:
     tags = dict.fromkeys(zip(names, attributes, strict=True))
     markup = "\n".join([name + rest for name, rest in tags if name[0] != "/"])
     sheet = "".join(sheets)
-    if _HIDING_HINT.search(markup) or _HIDING_HINT.search(sheet):
+    if _may_hide(markup + sheet):
         _blank_hidden(pieces, _rules(sheet))
     pieces[1::3] = map(_GAPS.get, names, repeat(""))
     del pieces[2::3]
     return Rendered(unescape(_LONG_NUMBER.sub(r"&#0\1", "".join(pieces))), markup)
+
+
+def _may_hide(styling: str) -> bool:
+    """Most mail hides nothing, and is spared the walk through its tags."""
+    if any(hint.search(styling) for hint in _HIDING_HINTS):
+        return True
+    colours = set(map(_colour, _COLOURS.findall(styling)))
+    return bool(colours and colours & {"white", "transparent", *map(_colour, _BACKGROUNDS.findall(styling))})
 
 
 def _strip_unrendered(html: str, sheets: list[str]) -> str:
@@ -99,7 +122,7 @@ def _blank_hidden(pieces: list[str], rules: dict[str, str]) -> None:
     look, hidden = _Look(), False
     opened: list[tuple[str, _Look, bool]] = []
     closers: dict[str, int] = {}
-    seen: dict[tuple[_Look, str, str], tuple[_Look, bool]] = {}
+    styles: dict[str, str] = {}
     for at in range(1, len(pieces), 3):
         name = pieces[at]
         if name[0] == "/":
@@ -112,12 +135,13 @@ def _blank_hidden(pieces: list[str], rules: dict[str, str]) -> None:
             closer = "/" + name
             opened.append((closer, look, hidden))
             closers[closer] = closers.get(closer, 0) + 1
-            if pieces[at + 1] or name in rules:
-                key = (look, name, pieces[at + 1])
-                if key not in seen:
-                    inner = _inherit(look, _style(name, pieces[at + 1], rules))
-                    seen[key] = inner, inner.hidden
-                look, hidden = seen[key]
+            if (attributes := pieces[at + 1]) or name in rules:
+                if (style := styles.get(name + attributes)) is None:
+                    plain = name not in rules and not _STYLING.search(attributes)
+                    style = styles[name + attributes] = "" if plain else _style(name, attributes, rules)
+                if style:
+                    look = _inherit(look, style)
+                    hidden = look.hidden
         if hidden:
             pieces[at + 2] = ""
 

@@ -149,7 +149,8 @@ class SpamAssassin(Peer):
         db.mkdir(exist_ok=True)
         shutil.chown(db, "nobody")
         local = (CONF / "spamassassin/local.cf").read_text() + f"bayes_path {db}/bayes\n"
-        shutil.copy(CONF / "spamassassin/bayes-only.pre", site)
+        for name in ("bayes-only.pre", "RawBayes.pm"):
+            shutil.copy(CONF / "spamassassin" / name, site)
         for name in ("10_default_prefs.cf", "20_aux_tlds.cf", "23_bayes.cf", "60_bayes_stopwords.cf"):
             shutil.copy(SA_RULES / name, rules)
         (site / "local.cf").write_text(local)
@@ -168,10 +169,10 @@ class SpamAssassin(Peer):
             return s.makefile("rb").read()
 
     def classify(self, raw):
-        found = dict(re.findall(rb"^X-Spam-(Bayes): ([\d.e-]+)", self.ask("HEADERS", raw), re.M))
-        if b"Bayes" not in found:
+        found = dict(re.findall(rb"^X-Spam-(Raw): ([\d.e-]+)", self.ask("HEADERS", raw), re.M))
+        if b"Raw" not in found:
             self.notes["classify failed"] += 1
-        return float(found.get(b"Bayes", 0.5))
+        return float(found.get(b"Raw", 0.5))
 
     def learn(self, raw, label):
         reply = self.ask("TELL", raw, f"Message-class: {label}\r\nSet: local\r\n")
