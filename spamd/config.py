@@ -97,7 +97,9 @@ class Settings:
 
     @property
     def processes(self) -> int:
-        return self.workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        return self.workers or (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        )
 
 
 SPECS: dict[str, Spec] = {declared.name: declared.metadata["spec"] for declared in fields(Settings)}

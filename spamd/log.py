@@ -16,7 +16,7 @@ import orjson
 import structlog
 
 _MOST_QUEUED_BYTES = 8 << 20
-_GATHER = 0.02  # seconds; one write for many events
+_GATHER = 0.05  # seconds; one write for many events
 
 Event = MutableMapping[str, Any]
 

@@ -19,7 +19,7 @@ _HEADER_BYTES = 256
 _MAGIC = int.from_bytes(b"counts01", "little")
 (_FORMAT, _BUCKETS, _SALT, _USED, _VOCABULARY, _CHECKSUM, _TOKEN, _SLOPE, _OFFSET) = range(9)
 _LESSONS, _TOTALS = 9, 11  # two words each: ham, spam
-_SEAL, _RETIRED = 13, 14
+_SEAL, _RETIRED, _KEY_SUM = 13, 14, 15
 _WIDE, _NARROW = 32, 8
 _NARROW_FOR_EACH_WIDE = 16
 KEYS_A_BUCKET = 7  # past this the second level starts to overflow
@@ -183,6 +183,7 @@ class Counts:
             raise TableFullError
         self._keys[slots] = keys
         self._head[_USED] += len(keys)
+        self._head[_KEY_SUM] = self._head[_KEY_SUM] + int(keys.sum()) & _MASK
         return slots
 
     def copy_into(self, empty: "Counts") -> None:
@@ -215,7 +216,7 @@ class Counts:
         return (
             self._head[_SEAL] != self._header_hash()
             or checksum & _MASK != self._head[_CHECKSUM]
-            or np.count_nonzero(self._keys) != self._head[_USED]
+            or int(self._keys.sum()) != self._head[_KEY_SUM]
         )
 
     def _header_hash(self) -> int:
@@ -231,5 +232,5 @@ class Counts:
 
 
 def _weighed(keys: Keys, cells: Keys) -> int:
-    """Linear in the cells, so that the checksum follows each lesson at the lesson's own cost."""
-    return int(keys.dot(cells)) + _ODD * int(cells.sum())
+    """Linear in the cells, so that the checksum follows each lesson at the lesson's own cost. Odd keys lose no bit."""
+    return int(keys.dot(cells)) + 2 * _ODD * int(cells.sum())

@@ -39,7 +39,7 @@ _IGNORED = frozenset(
 )
 _MIX = np.uint64(0xD6E8FEB86659FD93)
 _FOUR, _HALF = np.uint64(4), np.uint64(32)
-_FIELD_BITS = np.arange(1, len(FIELDS) + 1, dtype=np.uint64) << np.uint64(60)
+_FIELD_BITS = np.arange(1, len(FIELDS) + 1, dtype=np.uint64) << np.uint64(60) | np.uint64(1)  # keys are odd
 
 
 class Features(NamedTuple):

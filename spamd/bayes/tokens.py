@@ -45,8 +45,12 @@ def fold(text: str) -> str:
         return text.lower()
     if not _UNUSUAL.search(text):
         return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).lower())
-    normal = "".join([unicodedata.normalize("NFKC", piece) for piece in _PIECE.findall(text)])
-    return _UNSPACED.sub(_segment, _INVISIBLE.sub("", normal[: 2 * len(text) + 32].lower()))
+    return _UNSPACED.sub(_segment, _INVISIBLE.sub("", "".join(map(_normalised, _PIECE.findall(text))).lower()))
+
+
+def _normalised(piece: str) -> str:
+    normal = unicodedata.normalize("NFKC", piece)
+    return normal if len(normal) < 2 * len(piece) + 32 else piece  # one ligature can stand for 18 letters
 
 
 def words_of(text: str) -> list[str]:

@@ -98,7 +98,9 @@ def _strongest_words(store: Store, top: int) -> None:
     sides = {name: side[(points[side] > 0) == (name == "spam")] for name, side in sides.items()}
     names = _names(store, np.concatenate([keys[side] for side in sides.values()]))
     for name, side in sides.items():
-        rows = [(names.get(key, "?"), *row) for key, row in zip(keys[side].tolist(), _rows(store, keys[side]), strict=True)]
+        rows = [
+            (names.get(key, "?"), *row) for key, row in zip(keys[side].tolist(), _rows(store, keys[side]), strict=True)
+        ]
         table([(f"strongest {name} words", *_COUNT_TITLES), *rows], "<>>>>")
         say()
 

@@ -60,7 +60,9 @@ def _release(args: Namespace, held: Held, raw: bytes) -> None:
         try:
             replies = asyncio.run(_send(store.settings, held, stamp, raw))
         except HopError as error:
-            raise SpamdError(f"{held.id} stays in the quarantine: next hop {store.settings.next_hop}: {error}") from None
+            raise SpamdError(
+                f"{held.id} stays in the quarantine: next hop {store.settings.next_hop}: {error}"
+            ) from None
     for recipient, reply in replies.items():
         say(f"{recipient}: {reply}")
     if not any(reply.ok for reply in replies.values()) or any(400 <= reply.code < 500 for reply in replies.values()):

@@ -19,7 +19,9 @@ def report(args: Namespace) -> None:
     for path in args.logs:
         summary.read(path)
     if summary.skipped and not (summary.messages or summary.lessons):
-        raise SpamdError(f"no events of spamd among {summary.skipped:,} lines: expected JSON, as `journalctl -o cat` gives")
+        raise SpamdError(
+            f"no events of spamd among {summary.skipped:,} lines: expected JSON, as `journalctl -o cat` gives"
+        )
     say(headline(summary))
     if summary.volume:
         _volume(summary)
@@ -57,7 +59,12 @@ def _scores(summary: Summary) -> None:
         say(f"Scores (tagged from {TAG_SCORE:g}{reject})")
         names = {SCORE_RANGE[0]: f"below {SCORE_RANGE[0] + 5}", SCORE_RANGE[1]: f"from {SCORE_RANGE[1]}"}
         rows = [
-            ("", names.get(low, f"{low} to {low + 5}"), f"{bands[low]:,}", "#" * -(-_BAR * bands[low] // max(bands.values())))
+            (
+                "",
+                names.get(low, f"{low} to {low + 5}"),
+                f"{bands[low]:,}",
+                "#" * -(-_BAR * bands[low] // max(bands.values())),
+            )
             for low in range(min(bands), max(bands) + 1, 5)
         ]
         table(rows, "<>><")

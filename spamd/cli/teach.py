@@ -115,4 +115,6 @@ def _moment(text: str) -> float:
             return float(text.lstrip("@"))
         return datetime.fromisoformat(text).timestamp()
     except ValueError:
-        raise SpamdError(f"--since: expected a time such as 2027-01-31T14:00, or an age such as 2h, not {text!r}") from None
+        raise SpamdError(
+            f"--since: expected a time such as 2027-01-31T14:00, or an age such as 2h, not {text!r}"
+        ) from None

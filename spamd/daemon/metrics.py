@@ -60,12 +60,16 @@ class _Daemon(Collector):
             yield GaugeMetricFamily(f"spamd_{name}", meaning, total(name))
         sums = accumulate(total(f"latency:{bound}") for bound in LATENCY_BOUNDS)
         buckets = list(zip(map(floatToGoString, LATENCY_BOUNDS), sums, strict=True))
-        yield HistogramMetricFamily("spamd_latency_seconds", "From the final dot to our reply", buckets, total("latency"))
+        yield HistogramMetricFamily(
+            "spamd_latency_seconds", "From the final dot to our reply", buckets, total("latency")
+        )
         lessons = GaugeMetricFamily("spamd_lessons", "Lessons in the model", labels=["label"])
         for label, number in zip(LABELS, counts.lessons if counts else (0, 0), strict=True):
             lessons.add_metric([label], number)
         yield lessons
-        yield GaugeMetricFamily("spamd_trained", "1 once there are enough lessons for verdicts", self.health()["trained"])
+        yield GaugeMetricFamily(
+            "spamd_trained", "1 once there are enough lessons for verdicts", self.health()["trained"]
+        )
         if self._shared and (behind := self._state.seconds_behind()) is not None:
             yield GaugeMetricFamily("spamd_ledger_behind_seconds", "Time since this host was level with it", behind)
 

@@ -69,7 +69,7 @@ class Supervisor:
         self._signals: list[int] = []
         self._held = contextlib.ExitStack()
         self._log_turn = -1
-        self._listener: socket.socket
+        self._listeners: list[socket.socket] = []
 
     def run(self) -> None:
         with self._held:
@@ -85,9 +85,10 @@ class Supervisor:
                 signal.signal(number, lambda number, _frame: self._signals.append(number))
             try:
                 self._tend_until(wakeup, lambda: self._tally.total("learner_ready") > 0, _COUNTS_WAIT)
-                workers = self._settings.processes
-                self._slots += [_Slot("worker", partial(worker.run, model=self._model), self._listener) for _ in range(workers)]
-                if self._tend_until(wakeup, lambda: self._tally.total("workers") == workers):
+                self._slots += [
+                    _Slot("worker", partial(worker.run, model=self._model), each) for each in self._listeners
+                ]
+                if self._tend_until(wakeup, lambda: self._tally.total("workers") == len(self._listeners)):
                     self._announce()
                 self._tend_until(wakeup, None)
             finally:
@@ -95,7 +96,7 @@ class Supervisor:
 
     def _open(self) -> None:
         settings = self._settings
-        self._listener = self._held.enter_context(server.listen(settings.listen))
+        self._listeners = server.listen_each(settings.listen, settings.processes)
         if settings.listen.path:
             self._held.callback(_unlink, settings.listen.path)
         for _ in range(20):  # `status` holds it for an instant, and the children of a killed daemon a little longer
@@ -107,7 +108,9 @@ class Supervisor:
         if settings.metrics:
             from spamd.daemon import metrics
 
-            self._slots.append(_Slot("metrics", partial(metrics.run, model=self._model), server.listen(settings.metrics)))
+            self._slots.append(
+                _Slot("metrics", partial(metrics.run, model=self._model), server.listen(settings.metrics))
+            )
         self._log_turn = self._state.open(self._state.root / "log.lock")
 
     def _start_logging(self) -> None:
@@ -118,7 +121,7 @@ class Supervisor:
         address = settings.listen
         log.info(
             "ready",
-            listen=str(address if address.path else address._replace(port=self._listener.getsockname()[1])),
+            listen=str(address if address.path else address._replace(port=self._listeners[0].getsockname()[1])),
             next_hop=str(settings.next_hop),
             feedback=str(self._state.feedback),
             workers=settings.processes,
@@ -132,7 +135,9 @@ class Supervisor:
     def _reject_score(self) -> float | None:
         return round(policy_for(self._settings).reject_score, 2) if self._settings.reject else None
 
-    def _tend_until(self, wakeup: socket.socket, done: Callable[[], bool] | None, seconds: float = float("inf")) -> bool:
+    def _tend_until(
+        self, wakeup: socket.socket, done: Callable[[], bool] | None, seconds: float = float("inf")
+    ) -> bool:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             while signal.SIGHUP in self._signals:
@@ -178,11 +183,12 @@ class Supervisor:
             signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         listener = slot.listener.dup() if slot.listener else None
-        for other in self._slots:
-            for inherited in (other.orders, other.listener):
-                if inherited:
-                    inherited.close()
-        self._listener.close()
+        for inherited in (
+            *self._listeners,
+            *(held for other in self._slots for held in (other.orders, other.listener)),
+        ):
+            if inherited:
+                inherited.close()
         self._tally.claim(row)
         self._start_logging()
         try:
@@ -213,7 +219,8 @@ class Supervisor:
 
     def _stop(self) -> None:
         _notify("STOPPING=1")
-        self._listener.close()
+        for listener in self._listeners:
+            listener.close()
         running = [(slot.role, slot.process) for slot in self._slots if slot.process]
         for _, process in running:
             process.terminate()

@@ -6,12 +6,12 @@ import sys
 
 import uvloop
 
+from spamd.bayes.model import Model
 from spamd.bayes.verdict import UNSCORED, Judgement
 from spamd.config import Settings
 from spamd.daemon.child import Child
 from spamd.errors import SpamdError
 from spamd.learning.snapshot import Snapshot, policy_for
-from spamd.bayes.model import Model
 from spamd.log import fault, log
 from spamd.mail.message import Message
 from spamd.relay import server
@@ -59,4 +59,6 @@ async def _serve(child: Child, model: Model) -> None:
 
 def _log_fault(_loop: asyncio.AbstractEventLoop, details: dict[str, object]) -> None:
     error = details.get("exception")
-    log.error("fault", where="loop", error=fault(error) if isinstance(error, BaseException) else str(details["message"]))
+    log.error(
+        "fault", where="loop", error=fault(error) if isinstance(error, BaseException) else str(details["message"])
+    )

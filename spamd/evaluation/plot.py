@@ -56,7 +56,9 @@ def _learning(axes: Axes, name: str, results: Sequence[Result]) -> None:
 def _histogram(axes: Axes, results: Sequence[Result], policy: Policy) -> None:
     edges = np.linspace(-20, 25, 61)
     for label, name, colour in ((HAM, "ham", "tab:green"), (SPAM, "spam", "tab:red")):
-        axes.hist(np.clip(scores(results, label), -20, 25), edges.tolist(), alpha=0.6, label=name, color=colour, log=True)
+        axes.hist(
+            np.clip(scores(results, label), -20, 25), edges.tolist(), alpha=0.6, label=name, color=colour, log=True
+        )
     axes.axvline(REQUIRED_SCORE, color="black", linestyle="--", label="tag")
     axes.axvline(policy.reject_score, color="black", linestyle=":", label="reject")
     axes.set(title="Scores", xlabel="score", ylabel="messages")

@@ -10,6 +10,7 @@ from spamd.learning.lesson import Head, Lesson
 
 FORMAT = 1
 KEPT_REVISIONS = 50_000  # a host that is further behind compares every lesson instead
+PRUNE_EVERY = 1000
 
 _REAL = "DOUBLE PRECISION"
 _SCHEMA = (
@@ -126,7 +127,7 @@ class Ledger:
         query = self.database.query
         query("DELETE FROM heads WHERE revision >= ?", head.revision)
         query(f"INSERT INTO heads VALUES ({', '.join('?' * len(head))})", *head)
-        if head.revision % 1000 == 0 and (oldest := head.revision - KEPT_REVISIONS) > 0:
+        if head.revision % PRUNE_EVERY == 0 and (oldest := head.revision - KEPT_REVISIONS) > 0:
             query("DELETE FROM heads WHERE revision < ?", oldest)
             query("DELETE FROM lessons WHERE label IS NULL AND revision < ?", oldest)
 

@@ -43,7 +43,9 @@ class Seen:
         return self._stamps.get(key) == hash(stamp)
 
     def get(self, key: str) -> Reading | None:
-        rows = self._database.query("SELECT * FROM files WHERE key = ?", os.fsencode(key)) if key in self._stamps else []
+        rows = (
+            self._database.query("SELECT * FROM files WHERE key = ?", os.fsencode(key)) if key in self._stamps else []
+        )
         return Reading(rows[0][1:4], *rows[0][4:]) if rows else None
 
     def record(self, readings: dict[str, Reading]) -> None:

@@ -93,7 +93,9 @@ class Snapshot:
         finally:
             self._drafting = False
 
-    def add(self, features: Features, label: int, old: int | None, new: int | None, slots: Offsets | None = None) -> None:
+    def add(
+        self, features: Features, label: int, old: int | None, new: int | None, slots: Offsets | None = None
+    ) -> None:
         """Move a lesson's part in the counts from weight `old` to `new`. None is absence."""
         contribution = self._model.method.contribution
         amounts, total = contribution(features, new if new is not None else old or 0)

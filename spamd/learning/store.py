@@ -129,6 +129,7 @@ class Store:
         self.follow()
         with self.locked(), contextlib.ExitStack() as counting:
             with self.truth.database.writing():
+                self.truth.exists()  # a newer release may have taken it over meanwhile
                 self._follow()
                 edit = counting.enter_context(self._counting())
                 yield edit

@@ -97,5 +97,7 @@ def _wanted(names: list[str]) -> set[str]:
     folders = {str(parent) for path in {path.parent for path in paths.values()} for parent in (path, *path.parents)}
     skipped = {folder for folder in folders - {"."} if is_skipped_folder(folder, is_folder=folders.__contains__)}
     return {
-        name for name, path in paths.items() if not is_leftover(path.name) and skipped.isdisjoint(map(str, path.parents))
+        name
+        for name, path in paths.items()
+        if not is_leftover(path.name) and skipped.isdisjoint(map(str, path.parents))
     }

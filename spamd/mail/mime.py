@@ -1,12 +1,13 @@
 """Walks the MIME tree without copying bodies. Never raises: past a limit, what is left counts as plain text."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spamd.mail import headers
 from spamd.mail.charset import Decoder, decode_transfer
 from spamd.mail.raw import Raw, excerpt, find, rfind
 
+MESSAGE_TYPES = ("message/rfc822", "message/global", "message/news")
 MOST_DEPTH = 24
 MOST_PARTS = 400
 _MOST_SCANNED = 256 << 20  # each level of nesting scans its bytes again
@@ -56,16 +57,16 @@ class Walk:
         if encoding := _TOKEN.search(fields.get("content-transfer-encoding", "")):
             leaf.encoding = encoding[0].lower()
 
-        attached = self._descend and leaf.type in ("message/rfc822", "message/global")
+        attached = self._descend and leaf.type in MESSAGE_TYPES
         if not attached and not leaf.type.startswith("multipart/"):
             return [leaf]
         self._scan_left -= end - start
         if depth < MOST_DEPTH and self._scan_left > 0 and self._parts_left > 0:
             found = self._attached(leaf, depth) if attached else self._multipart(leaf, options, depth)
-            if found:
-                return found
-        leaf.type = "text/plain"
-        return [leaf]
+            return found or [replace(leaf, type="text/plain")]
+        # Too deep to follow. The innermost text lies before the first closing delimiter, so an excerpt ends there.
+        middle = max(start, find(raw, b"--\r\n", start, min(end, start + max(0, self._scan_left))))
+        return [replace(leaf, type="text/plain", end=middle), replace(leaf, type="text/plain", start=middle)]
 
     def _part(self, raw: Raw, start: int, end: int, depth: int, default: str) -> tuple[dict[str, str], list[Leaf]]:
         block, body = headers.split(raw, start, end, _PART_HEADER_BUDGET if self._headers_left > 0 else 256)

@@ -3,14 +3,10 @@
 import mmap
 import re
 
-import zstandard
-
 Raw = bytes | mmap.mmap
 
 WINDOW = 1 << 18
 _BLOCK = 4096
-_MOST_PROBES = 2048  # about 10 ms
-_FILLER_RATIO = 25  # prose and HTML compress 2 to 10 times
 _LONE_LF = re.compile(rb"\n(?<!\r\n)")
 
 
@@ -41,25 +37,27 @@ def rfind(raw: Raw, needle: bytes, start: int, end: int) -> int:
 
 
 def excerpt(raw: Raw, start: int, end: int, budget: int) -> bytes:
-    """About `budget` bytes of a stretch: half from each end, passing over repetitive filler."""
+    """About `budget` bytes of a stretch: half from each end, passing over filler that only repeats itself."""
     if end - start <= budget:
         return raw[start:end]
-    compressor = zstandard.ZstdCompressor(level=-1)
     step = min(_BLOCK, max(256, budget // 8 * 4))
     front: list[bytes] = []
     back: list[bytes] = []
-    for probe in range(_MOST_PROBES):
-        if start >= end or (len(front) + len(back)) * step >= budget:
-            break
+    while start < end and (len(front) + len(back)) * step < budget:
         # Blocks are cut at line ends, which keeps base64 in step.
-        if len(front) < len(back) or (len(front) == len(back) and probe % 2 == 0):
+        if len(front) <= len(back):
             stop = min(end, start + step)
             cut = raw.rfind(b"\n", (start + stop) // 2, stop) + 1 or stop
             side, block, start = front, raw[start:cut], cut
         else:
             stop = max(start, end - step)
-            cut = raw.find(b"\n", stop, (stop + end) // 2) + 1 or stop
+            cut = raw.find(b"\n", stop, (stop + end - 1) // 2) + 1 or stop
             side, block, end = back, raw[cut:end], cut
-        if len(block) < _BLOCK // 2 or len(compressor.compress(block)) * _FILLER_RATIO > len(block):
+        if not side or step < _BLOCK or not _repeats(block):
             side.append(block)
     return b"".join(front + back[::-1])
+
+
+def _repeats(block: bytes) -> bool:
+    period = block.find(block[:128], 1, len(block) // 2)
+    return period > 0 and block.startswith(block[period:])

@@ -6,7 +6,7 @@ import re
 from spamd.mail.charset import Decoder
 from spamd.mail.mailbox import MOST_MESSAGE_BYTES, Found, Mail, read_mailbox
 from spamd.mail.message import read_headers
-from spamd.mail.mime import Walk
+from spamd.mail.mime import MESSAGE_TYPES, Walk
 
 _MOST_PARTS = 8000
 _BOUNCE_SENDER = re.compile(r"mailer-daemon|mail delivery (?:sub)?system|<>", re.I)
@@ -33,6 +33,6 @@ def unwrap(mail: Mail) -> list[Found]:
     attached = [
         leaf.content(MOST_MESSAGE_BYTES)
         for leaf in leaves
-        if leaf.type in ("message/rfc822", "message/global") or leaf.filename.lower().endswith((".eml", ".msg"))
+        if leaf.type in MESSAGE_TYPES or leaf.filename.lower().endswith((".eml", ".msg"))
     ]
     return [found for content in attached for found in read_mailbox(io.BytesIO(content), mail.source, single=True)]

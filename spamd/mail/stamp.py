@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-_FOREIGN = re.compile(rb"\n(?=[Xx]-[Ss][Pp][Aa][Mm])")
+_FOREIGN = re.compile(rb"\n[Xx]-(?=[Ss][Pp][Aa][Mm])")
 _SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*+", re.I)
 _VERDICT = re.compile(rb"X-Spam-Verdict: (\w+);\s+probability=[\d.]+;\s+id=\w+\r\n")
 _TAG = re.compile(rb"\nX-Spam-Subject-Tag: ([^\r\n]+)")

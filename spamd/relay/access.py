@@ -25,7 +25,9 @@ def refuse_open_relay(settings: Settings) -> None:
     if not (settings.domains or settings.trusted_networks) and (
         not settings.listen.is_local or settings.proxy_networks
     ):
-        exposure = "taking clients from a load balancer" if settings.listen.is_local else f"listening on {settings.listen}"
+        exposure = (
+            "taking clients from a load balancer" if settings.listen.is_local else f"listening on {settings.listen}"
+        )
         raise SpamdError(f"{exposure} would make an open relay: set --domains or --trusted-networks")
     for network in settings.trusted_networks:
         if network.prefixlen == 0:
@@ -49,7 +51,9 @@ def is_ours(settings: Settings, recipient: str) -> bool:
     if recipient.lower() == "postmaster":
         return True
     local, _, domain = recipient.rpartition("@")
-    return bool(_PLAIN_LOCAL_PART.fullmatch(unicodedata.normalize("NFKC", local)) and _listed(f"@{domain}", settings.domains))
+    return bool(
+        _PLAIN_LOCAL_PART.fullmatch(unicodedata.normalize("NFKC", local)) and _listed(f"@{domain}", settings.domains)
+    )
 
 
 def _listed(address: str, patterns: Collection[str]) -> str:

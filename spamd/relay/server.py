@@ -5,6 +5,7 @@ import contextlib
 import os
 import socket
 import stat
+import sys
 from typing import Any, cast
 
 from spamd.address import Address
@@ -17,12 +18,27 @@ _BACKLOG = 2048
 _KEEP_PATH: dict[str, Any] = {"cleanup_socket": False}
 
 
-def listen(address: Address) -> socket.socket:
+def listen_each(address: Address, workers: int) -> list[socket.socket]:
+    """A socket for each worker. Linux deals connections out among them, where a shared one would wake every worker."""
+    only = listen(address)
+    if address.path or workers == 1 or sys.platform != "linux":
+        return [only] * workers
+    # That it could be opened alone shows that no other program has the port.
+    with only:
+        address = address._replace(port=only.getsockname()[1])
+    return [listen(address, shared=True) for _ in range(workers)]
+
+
+def listen(address: Address, *, shared: bool = False) -> socket.socket:
     try:
         if not address.path:
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             both = address.host == "::" and socket.has_dualstack_ipv6()
-            return socket.create_server(address[:2], family=family, backlog=_BACKLOG, dualstack_ipv6=both)
+            listener = socket.create_server(
+                address[:2], family=family, backlog=_BACKLOG, dualstack_ipv6=both, reuse_port=shared
+            )
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted sockets inherit it
+            return listener
         _remove_if_stale(address.path)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(address.path)

@@ -79,7 +79,9 @@ def _volume(summary: Summary) -> str:
         below = 0
         for verdict in filter(counts.get, VERDICTS):
             tip = f"{moment(start, form)}: {counts[verdict]:,} {verdict}"
-            marks.append(_bar(place * width, width, below / top, (below + counts[verdict]) / top, _COLOURS[verdict], tip))
+            marks.append(
+                _bar(place * width, width, below / top, (below + counts[verdict]) / top, _COLOURS[verdict], tip)
+            )
             below += counts[verdict]
         if place % math.ceil(len(timeline) / 5) == 0:
             marks.append(_label((place + 0.44) * width, _HEIGHT + 16, moment(start, form)))
@@ -98,7 +100,14 @@ def _scores(summary: Summary) -> str:
         return (math.log10(count) + 0.3) / (decades + 0.3)
 
     marks = [
-        _bar((score - low) * width, width, 0, height(count), _COLOURS["spam" if score >= TAG_SCORE else "ham"], f"{score}: {count:,}")
+        _bar(
+            (score - low) * width,
+            width,
+            0,
+            height(count),
+            _COLOURS["spam" if score >= TAG_SCORE else "ham"],
+            f"{score}: {count:,}",
+        )
         for score, count in sorted(summary.scores.items())
     ]
     marks += [_label((score - low) * width, _HEIGHT + 16, str(score)) for score in range(low, high + 1, 10)]

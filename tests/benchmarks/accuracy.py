@@ -60,7 +60,9 @@ def compare(sets, names, folder, cache):
                 ratios.append(min(rest[1:], default=rest[0]) / (mine or float("nan")))
                 lines.append([name, *(f"{value:.3f}" for value in (mine, *rest)), f"{ratios[-1]:.1f}"])
         if lines:
-            print(f"(1-ROCA)%, the first {skip} unscored; geometric mean ratio {statistics.geometric_mean(ratios):.2f}\n")
+            print(
+                f"(1-ROCA)%, the first {skip} unscored; geometric mean ratio {statistics.geometric_mean(ratios):.2f}\n"
+            )
             table(["Set", "spamd", "Textbook", *names, "Best peer ÷ ours"], lines)
     return runs
 

@@ -40,8 +40,9 @@ class Peer:
 
     def spawn(self, argv, *ports):
         with open(self.state / "stderr.log", "ab") as log:
-            proc = subprocess.Popen([str(a) for a in argv], stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                                    start_new_session=True)  # Postfix signals its process group on exit
+            proc = subprocess.Popen(
+                [str(a) for a in argv], stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )  # Postfix signals its process group on exit
         self.procs.append(proc)
         deadline = time.monotonic() + 90
         for port in ports:
@@ -111,8 +112,22 @@ class Rspamd(Peer):
         while b"PONG" not in subprocess.run(["redis-cli", "ping"], capture_output=True).stdout:
             time.sleep(0.2)
         folders = [f"--var={name}={db}" for name in ("DBDIR", "RUNDIR", "LOGDIR")]
-        self.spawn(["rspamd", "-f", "-u", "_rspamd", "-g", "_rspamd", f"--var=LOCAL_CONFDIR={conf}", *folders,
-                    "-c", conf / ("full.conf" if self.rules else "bayes.conf")], 11333, 11334)
+        self.spawn(
+            [
+                "rspamd",
+                "-f",
+                "-u",
+                "_rspamd",
+                "-g",
+                "_rspamd",
+                f"--var=LOCAL_CONFDIR={conf}",
+                *folders,
+                "-c",
+                conf / ("full.conf" if self.rules else "bayes.conf"),
+            ],
+            11333,
+            11334,
+        )
 
     def save(self):
         subprocess.run(["redis-cli", "save"], check=True, capture_output=True)
@@ -158,9 +173,28 @@ class SpamAssassin(Peer):
 
     def start(self):
         site, rules, db = self.configure()
-        self.spawn(["/usr/sbin/spamd", "-L", "-x", "-u", "nobody", "--allow-tell", "--listen=127.0.0.1:7830", "-m", "1",
-                    "--max-conn-per-child=1000000", "-s", "stderr", "-H", db, "-C", rules,
-                    f"--siteconfigpath={site}"], 7830)
+        self.spawn(
+            [
+                "/usr/sbin/spamd",
+                "-L",
+                "-x",
+                "-u",
+                "nobody",
+                "--allow-tell",
+                "--listen=127.0.0.1:7830",
+                "-m",
+                "1",
+                "--max-conn-per-child=1000000",
+                "-s",
+                "stderr",
+                "-H",
+                db,
+                "-C",
+                rules,
+                f"--siteconfigpath={site}",
+            ],
+            7830,
+        )
 
     def ask(self, verb, raw, headers=""):
         with socket.create_connection(("127.0.0.1", 7830)) as s:

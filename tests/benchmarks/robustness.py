@@ -50,7 +50,9 @@ def by_folder(folder, *batches):
                 with open(sample.name, "rb") as file:
                     daemon.drop(LABELS[sample.label], f"{(dropped := dropped + 1)}", file.read())
             taken = ("learned", "unchanged", "not_learned")
-            eventually(lambda n=dropped, taken=taken: sum(event["event"] in taken for event in daemon.log) >= n, 300, 0.2)
+            eventually(
+                lambda n=dropped, taken=taken: sum(event["event"] in taken for event in daemon.log) >= n, 300, 0.2
+            )
             eventually(lambda: not status_of(daemon.state)["review_owed"], 300, 0.2)
 
 
@@ -127,9 +129,16 @@ def padding(store, train, test):
 
         return change
 
-    changes = (lambda message: message, padded(f'<div style="display:none">{words}</div>'), padded("", True), padded(words))
+    changes = (
+        lambda message: message,
+        padded(f'<div style="display:none">{words}</div>'),
+        padded("", True),
+        padded(words),
+    )
     spams = of(test, SPAM)
-    return [f"{100 * sum(not is_wrong(store, rewritten(s, change)) for s in spams) / len(spams):.1f}%" for change in changes]
+    return [
+        f"{100 * sum(not is_wrong(store, rewritten(s, change)) for s in spams) / len(spams):.1f}%" for change in changes
+    ]
 
 
 def main():
@@ -138,7 +147,9 @@ def main():
         corpora = public_sets(folder)
         for name in SETS:
             index = read_index(corpora / name / "index")
-            samples = [Sample(str(path), LABELS.index(label), study(on_the_wire(path), EXTRACTOR)) for label, path in index]
+            samples = [
+                Sample(str(path), LABELS.index(label), study(on_the_wire(path), EXTRACTOR)) for label, path in index
+            ]
             shuffled = random.Random(0).sample(samples, len(samples))
             train, test = shuffled[::2], shuffled[1::2]
             rows["order"].append([name, *orders(train, test)])
@@ -150,7 +161,9 @@ def main():
         sequences = [f"{how}: {first} first" for how in ("one `train`", "two", "folder") for first in ("spam", "ham")]
         table(["Errors on the other half", "Shuffled", *sequences], rows["order"])
         table(["950 spams and 60 hams", "Ham tagged", "Spam caught"], rows["lopsided"])
-        table(["Corrections", "Right at once", "After the review", "Near copies", "Wrong at the end"], rows["corrections"])
+        table(
+            ["Corrections", "Right at once", "After the review", "Near copies", "Wrong at the end"], rows["corrections"]
+        )
         table(["Spam caught", "Unpadded", "Hidden by CSS", "Unused alternative", "Visible"], rows["padding"])
         for method in ("set", "weighted"):
             flags = ["--index", corpora / "mlia/index", "--holdout=10", "--repeat=1000", f"--method={method}"]

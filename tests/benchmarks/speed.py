@@ -73,7 +73,9 @@ def measure_rspamd(folder, rows, wire):
     milter = f"smtpd_milters = unix:{folder}/rspamd/db/milter.sock\nlocal_header_rewrite_clients ="
     with (
         peers.Rspamd(folder / "rspamd", rules=True) as peer,
-        contextlib.closing(Postfix(folder / "postfix", 10025, SINK, "127.0.0.1:10025 inet n - n - - smtpd", milter)) as mta,
+        contextlib.closing(
+            Postfix(folder / "postfix", 10025, SINK, "127.0.0.1:10025 inet n - n - - smtpd", milter)
+        ) as mta,
     ):
         settle(pids := [mta.process.pid, *(process.pid for process in peer.procs)])
 
@@ -115,7 +117,13 @@ def main():
 
         def row(job, mine, peer, theirs, target, scale=1000 / len(rows), unit="ms"):
             theirs = theirs or float("nan")
-            return [job, f"{mine * scale:.3g} {unit}", f"{peer}: {theirs * scale:.3g} {unit}", f"{theirs / mine:.2f}", target]
+            return [
+                job,
+                f"{mine * scale:.3g} {unit}",
+                f"{peer}: {theirs * scale:.3g} {unit}",
+                f"{theirs / mine:.2f}",
+                target,
+            ]
 
         milter = "Postfix with the rspamd milter"
         table(
@@ -132,7 +140,10 @@ def main():
             ],
         )
         commands = (("--help",), ("check", "--state", state, rows[0][1]))
-        table(["Command", "Seconds"], [[words[0], f"{median_of(lambda _, w=words: ours(*w), 9)[1]:.3f}"] for words in commands])
+        table(
+            ["Command", "Seconds"],
+            [[words[0], f"{median_of(lambda _, w=words: ours(*w), 9)[1]:.3f}"] for words in commands],
+        )
 
 
 if __name__ == "__main__":

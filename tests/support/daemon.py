@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SPAMD = [sys.executable, "-m", "spamd"]
+SPAMD = [os.environ.get("SPAMD_PYTHON", sys.executable), "-m", "spamd"]
 
 
 def environment(**more):
@@ -22,7 +22,9 @@ def environment(**more):
 
 
 def spamd(*arguments, status=0, input=None, **variables):
-    done = subprocess.run([*SPAMD, *map(str, arguments)], capture_output=True, input=input, env=environment(**variables))
+    done = subprocess.run(
+        [*SPAMD, *map(str, arguments)], capture_output=True, input=input, env=environment(**variables)
+    )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
     return done
@@ -153,6 +155,11 @@ class Wire:
         self.socket.sendall(line + b"\r\n")
         return self.reply()
 
+    def secure(self, context):
+        self._reader.close()
+        self.socket = context.wrap_socket(self.socket, server_hostname="127.0.0.1")
+        self._reader = self.socket.makefile("rb")
+
     def begin(self, *recipients, sender=b"from@client.test"):
         """Up to DATA. Returns the first refusal, or the 354."""
         rcpts = [b"RCPT TO:<%b>" % recipient for recipient in recipients or [b"to@example.org"]]
@@ -174,3 +181,22 @@ class Wire:
 
     def __exit__(self, *_):
         self.close()
+
+
+def shipped(name, replacements):
+    """A file of deploy/, with only its addresses and paths changed."""
+    text = (ROOT / "deploy" / name).read_text()
+    for old, new in replacements.items():
+        text = text.replace(old, str(new))
+    return text
+
+
+@contextlib.contextmanager
+def running(argv, port, **options):
+    with subprocess.Popen(list(map(str, argv)), **options) as process:
+        try:
+            eventually(lambda: is_listening(port) or process.poll() is not None)
+            assert process.poll() is None, f"{argv[0]} did not start"
+            yield process
+        finally:
+            process.terminate()

@@ -27,7 +27,12 @@ def synthetic(label, number):
 
 def multipart(*parts, kind="mixed", boundary=b"b", headers=b"Subject: parts\r\n"):
     body = b"".join(b"--%b\r\n%b\r\n" % (boundary, part) for part in parts)
-    return headers + b"Content-Type: multipart/%b; boundary=%b\r\n\r\n%b--%b--\r\n" % (kind.encode(), boundary, body, boundary)
+    return headers + b"Content-Type: multipart/%b; boundary=%b\r\n\r\n%b--%b--\r\n" % (
+        kind.encode(),
+        boundary,
+        body,
+        boundary,
+    )
 
 
 def mbox(messages):
@@ -39,7 +44,7 @@ def as_promised(raw):
     """What promise 2 lets the relay make of a message, before it adds its headers. Written apart from the product."""
     raw = re.sub(rb"\r\n|\r|\n", b"\r\n", raw)
     header, blank, body = (b"\r\n" + raw).partition(b"\r\n\r\n")
-    return (re.sub(rb"(?i)\n(x-spam)", rb"\nX-Original-\1", header) + blank + body)[2:]
+    return (re.sub(rb"(?i)\nx-(spam)", rb"\nX-Original-\1", header) + blank + body)[2:]
 
 
 def without_ours(delivered):

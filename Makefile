@@ -1,0 +1,35 @@
+PYTHON ?= python3
+RUN := .venv/run
+DEV := .venv/dev
+
+.PHONY: run test lint bench accuracy fuzz
+
+run: $(RUN)/installed
+	@$(RUN)/bin/spamd demo $(ARGS)
+
+test: $(DEV)/installed
+	$(DEV)/bin/pytest -n auto $(ARGS)
+
+lint: $(DEV)/installed
+	$(DEV)/bin/ruff check
+	$(DEV)/bin/ruff format --check
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+
+# The program under measurement runs without the test tools, some of which structlog would import.
+bench: $(DEV)/installed $(RUN)/installed
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.speed
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.load
+
+accuracy: $(DEV)/installed
+	$(DEV)/bin/python -m tests.benchmarks.accuracy $(ARGS)
+
+fuzz: $(DEV)/installed
+	$(DEV)/bin/pip install --quiet atheris
+	for target in commands data mime mailbox; do $(DEV)/bin/python -m tests.benchmarks.fuzz $$target || exit; done
+
+.venv/%/installed: pyproject.toml
+	@echo "Setting up $(@D)"
+	@$(PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --disable-pip-version-check --editable '.$(if $(filter dev,$*),[test])'
+	@touch $@

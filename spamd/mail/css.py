@@ -1,0 +1,125 @@
+"""Enough CSS to tell which text a reader cannot see. Where it cannot tell, the text counts as seen."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_HIDING_HINTS = tuple(
+    map(
+        re.compile,
+        (
+            r"display\s*+:\s*+none",
+            r"hidden(?<![=\"']hidden)",
+            r"collapse(?<!border-collapse)\s*+[;\"'}]",
+            r"opacity",
+            r"/\*",
+            r"font(?:-size)?\s*+:\s*+(?:\d?\d%|-|0*+[0-2]?(?:\.|[^\d\s%a-z]|p[xt]|[mc]m|\s|$)|0[a-z])",
+            r"-\d{3}(?<=[:\s]-...)",
+        ),
+    )
+)
+_COLOURS = re.compile(r"color(?<![\w-]color)\s*+[=:]\s*+[\"']?(rgba?\([^)]{1,30}\)|#?\w+)")
+_BACKGROUNDS = re.compile(r"b(?:gcolor|ackground(?:-color)?)\s*+[=:]\s*+[\"']?(rgba?\([^)]{1,30}\)|#?\w+)")
+_STYLING = re.compile(r"style|color|class|id|hidden|background|text")
+_ATTRIBUTE = re.compile(r"""([\w-]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
+_AT_RULE = re.compile(r"@[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
+_LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})\s*+([a-z%]*+)")
+_PIXELS_IN = {"em": 16, "rem": 16, "%": 0.16, "pt": 4 / 3, "mm": 3.8, "cm": 38, "in": 96}
+_EXTENTS = ("height", "max-height", "width", "max-width")
+_PRESENTATION = (("color", "color"), ("text", "color"), ("bgcolor", "background"), ("background", "background-image"))
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
+_HEX = re.compile(r"#?([0-9a-f]{6})|#([0-9a-f])([0-9a-f])([0-9a-f])")
+_RGB = re.compile(r"rgba?\(\D*(\d{1,3})\D+(\d{1,3})\D+(\d{1,3})[\s,/]*+([^)]*)\)")
+_EVERYWHERE = re.compile(r"\A(?:(?:html|body)[\s>]++)++")
+
+
+class Look(NamedTuple):
+    """What an element hands down to the text inside it."""
+
+    gone: bool = False
+    invisible: bool = False
+    tiny: bool = False
+    colour: str = "black"
+    background: str = "white"
+
+    @property
+    def hidden(self) -> bool:
+        return self.gone or self.invisible or self.tiny or self.colour in (self.background, "transparent")
+
+
+def may_hide(styling: str) -> bool:
+    """Most mail hides nothing, and is spared the walk through its tags."""
+    if any(hint.search(styling) for hint in _HIDING_HINTS):
+        return True
+    colours = set(map(_colour, _COLOURS.findall(styling)))
+    return bool(colours and colours & {"white", "transparent", *map(_colour, _BACKGROUNDS.findall(styling))})
+
+
+def read_rules(sheet: str) -> dict[str, str]:
+    """Declarations by simple selector. Rules inside @media hold only on some screens, and are left out."""
+    rules: dict[str, str] = {}
+    for rule in _AT_RULE.sub("", _COMMENT.sub("", sheet[:32768]).replace("<!--", "")).split("}"):
+        selectors, _, declarations = rule.partition("{")
+        for selector in selectors.split(",", 16):
+            selector = _EVERYWHERE.sub("", selector.strip())
+            rules[selector] = f"{rules.get(selector, '')};{declarations}"[-512:]
+    return rules
+
+
+def style_of(name: str, attributes: str, rules: dict[str, str]) -> str:
+    if name not in rules and not _STYLING.search(attributes):
+        return ""
+    given = {key: double or single or bare for key, double, single, bare in _ATTRIBUTE.findall(attributes)}
+    style = [f"{css}:{given[key]}" for key, css in _PRESENTATION if key in given]
+    if "hidden" in given:
+        style.append("display:none")
+    if rules:
+        marks = ["." + word for word in given.get("class", "").split()[:8]] + ["#" + given.get("id", "")]
+        style += [rules[key] for key in (name, *marks, *(name + mark for mark in marks)) if key in rules]
+    return ";".join([*style, given.get("style", "")[:2048]])
+
+
+@lru_cache(maxsize=1024)
+def inherit(look: Look, style: str) -> Look:
+    gone, invisible, tiny, colour, background = look
+    declared = {}
+    for declaration in _COMMENT.sub("", style).replace("!important", "").split(";"):
+        key, _, value = declaration.partition(":")
+        declared[key.strip()] = value.strip()
+    gone = (
+        gone
+        or declared.get("display") == "none"
+        or _pixels(declared.get("opacity", "")) < 0.06
+        or min(_pixels(declared.get(key, "")) for key in ("left", "top", "text-indent", "margin-left")) < -900
+        or (declared.get("overflow") == "hidden" and min(_pixels(declared.get(key, "")) for key in _EXTENTS) < 2)
+    )
+    if "visibility" in declared:
+        invisible = declared["visibility"] != "visible"
+    if size := declared.get("font-size") or declared.get("font"):
+        tiny = _pixels(size) < 3
+    if "color" in declared:
+        colour = _colour(declared["color"])
+    behind = declared.get("background-image") or declared.get("background-color") or declared.get("background", "")
+    if behind not in ("", "none", "transparent", "inherit"):
+        background = _colour(behind)
+    return Look(gone, invisible, tiny, colour, background)
+
+
+def _pixels(value: str) -> float:
+    length = _LENGTH.match(value)
+    return float(length[1]) * _PIXELS_IN.get(length[2], 1) if length else float("inf")
+
+
+def _colour(value: str) -> str:
+    """One name for colours that are too close to tell apart."""
+    if rgb := _RGB.fullmatch(value[:40]):
+        if _pixels(rgb[4]) < 0.06:
+            return "transparent"
+        channels = [int(channel) for channel in rgb.groups()[:3]]
+    elif digits := _HEX.fullmatch(value):
+        channels = list(bytes.fromhex(digits[1] or "".join(2 * digit for digit in digits.groups()[1:])))
+    else:
+        return value
+    return (
+        "white" if min(channels) >= 245 else "black" if max(channels) <= 10 else str([part // 8 for part in channels])
+    )

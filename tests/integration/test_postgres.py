@@ -1,0 +1,263 @@
+"""Several hosts on one PostgreSQL ledger."""
+
+import contextlib
+import os
+import re
+import signal
+import threading
+import time
+
+import pytest
+
+from spamd.bayes import model
+from spamd.bayes.counts import HAM, SPAM
+from spamd.bayes.features import Extractor
+from spamd.config import Settings
+from spamd.errors import LedgerError
+from spamd.learning import ledger, postgres, review
+from spamd.learning.learner import roll_back, teach
+from spamd.learning.review import Review
+from spamd.learning.store import Store
+from tests.support.daemon import Wire, checked, eventually, free_port, running, shipped, spamd, status_of
+from tests.support.learning import act, assert_counts_equal_ledger, contents, train
+from tests.support.mail import mbox, synthetic
+from tests.support.postgres import PASSWORD
+
+ODD = synthetic("ham", 999)
+
+
+@pytest.fixture
+def database(cluster, trained, tmp_path):
+    """Holds the lessons of `trained`."""
+    name = cluster.new_database()
+    spamd("backup", "--state", trained, tmp_path / "backup")
+    spamd("restore", "--state", tmp_path / "mover", "--ledger", cluster.url(name), tmp_path / "backup")
+    return name
+
+
+@pytest.fixture
+def host(cluster, database, tmp_path, closing):
+    def opened(name, **settings):
+        store = closing(Store(Settings(state=tmp_path / name, ledger=cluster.url(database), **settings)))
+        store.load()
+        store.follow()
+        return store
+
+    return opened
+
+
+def at_rest(states, url):
+    found = [status_of(state, "--ledger", url) for state in states]
+    level = all(each["ledger"]["revisions_behind"] == each["review_owed"] == 0 for each in found)
+    return level and len({each["ledger"]["revision"] for each in found}) == 1 and found
+
+
+def test_three_daemons_behind_haproxy(serve, cluster, database, tmp_path, needs):
+    needs("haproxy")
+    url, public, port, health = cluster.url(database), free_port(), free_port(), free_port()
+    rules = ["--ledger", url, "--proxy-networks=127.0.0.1", "--domains=example.org"]
+    daemons = [
+        serve(*rules, f"--listen=127.0.0.{n}:{port}", f"--metrics=127.0.0.{n}:{health}", state=tmp_path / str(n))
+        for n in (11, 12, 13)
+    ]
+    states, places = [daemon.state for daemon in daemons], {"192.0.2.": "127.0.0.", ":25": f"127.0.0.1:{public}"}
+    (tmp_path / "haproxy.cfg").write_text(shipped("haproxy/haproxy.cfg", places | {"10025": port, "10024": health}))
+
+    def verdicts(raw):
+        ids = []
+        for _ in daemons:
+            with Wire(public, source="127.0.0.9") as client:
+                ids.append(re.search(r"id=(\w+)", client.send(raw))[1])
+        mine = [
+            eventually(lambda each=daemon: [e for e in each.events("message") if e["id"] in ids]) for daemon in daemons
+        ]
+        assert {event["client"] for (event,) in mine} == {"127.0.0.9"}
+        return {event["verdict"] for (event,) in mine}
+
+    with running(["haproxy", "-f", tmp_path / "haproxy.cfg"], public):
+        eventually(lambda: at_rest(states, url))
+        assert verdicts(ODD) == {"ham"}
+        daemons[0].drop("spam", "a", ODD)
+        eventually(lambda: verdicts(ODD) == {"spam"})
+        for n in range(60):
+            for daemon, label in zip(daemons, ("spam", "ham", "spam"), strict=True):
+                daemon.drop(label, str(n), synthetic("spam", 2000 + n))
+        eventually(lambda: sum(len(each.events("learned") + each.events("unchanged")) for each in daemons) == 181)
+        found = eventually(lambda: at_rest(states, url))
+    assert len({(each["digest"], *each["calibration"].values()) for each in found}) == 1
+    assert sum(found[0]["lessons"].values()) == 461
+
+
+@contextlib.contextmanager
+def stopped(cluster):
+    cluster.stop()
+    try:
+        yield
+    finally:
+        cluster.start()
+
+
+@contextlib.contextmanager
+def frozen(cluster):
+    pids = [int((cluster.folder / "data/postmaster.pid").read_text().split()[0])]
+    pids += [
+        pid for (pid,) in cluster.execute("SELECT pid FROM pg_stat_activity WHERE application_name = 'spamd-relay'")
+    ]
+    try:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("outage", [stopped, frozen])
+def test_mail_flows_and_corrections_wait_through_an_outage(serve, cluster, database, tmp_path, outage):
+    url, state = cluster.url(database), tmp_path / "host"
+    first = serve("--ledger", url, state=state)
+    first.wait_for("followed")
+    with outage(cluster):
+        first.drop("spam", "a", ODD)
+        assert first.send(ODD)["verdict"] == "ham"
+        assert first.wait_for("ledger_failed")["seconds_behind"] is not None
+        first.stop()
+        second = serve("--ledger", url, state=state)
+        assert second.send(synthetic("spam", 999))["verdict"] == "spam"
+        status = status_of(state, "--ledger", url)
+        assert status["ready"] and "out of reach" in status["problems"][0] and status["ledger"]["seconds_behind"] > 0
+        second.wait_for("ledger_failed")
+    second.wait_for("learned")
+    second.wait_for("ledger_recovered")
+    assert second.send(ODD)["verdict"] == "spam" and status_of(state, "--ledger", url)["lessons"]["spam"] == 201
+    assert PASSWORD not in str([first.log, second.log, status]) and not first.events("learned")
+
+
+def test_a_commit_whose_answer_is_lost_counts_once(host, monkeypatch):
+    store, query = host("a"), postgres.PostgreSQL.query
+
+    def losing(self, sql, *parameters):
+        rows = query(self, sql, *parameters)
+        if sql == "COMMIT" and self._in_transaction and store.counts.token is None:
+            raise LedgerError("the connection was lost")
+        return rows
+
+    with monkeypatch.context() as patched, pytest.raises(LedgerError):
+        patched.setattr(postgres.PostgreSQL, "query", losing)
+        teach(store, [act(ODD, SPAM)], bulk=False)
+    assert [outcome.change for outcome in teach(store, [act(ODD, SPAM)], bulk=False)] == ["known"]
+    assert store.counts.lessons == (200, 201)
+    assert_counts_equal_ledger(store)
+
+
+def test_concurrent_writers_and_a_follower_end_in_one_state(host, cluster, database, tmp_path):
+    def write(name, label):
+        with contextlib.closing(Store(Settings(state=tmp_path / name, ledger=cluster.url(database)))) as store:
+            for n in range(40):
+                teach(store, [act(synthetic("ham", 500 + n), label), act(synthetic(name, 900 + n), label)], bulk=False)
+
+    follower, writers = (
+        host("c"),
+        [threading.Thread(target=write, args=pair) for pair in (("spam", SPAM), ("ham", HAM))],
+    )
+    for writer in writers:
+        writer.start()
+    while any(writer.is_alive() for writer in writers):
+        follower.follow()
+    follower.follow()
+    assert sum(follower.counts.lessons) == 520 and follower.rebuilds == 1
+    assert (
+        contents(follower.counts)
+        == contents(host("spam").counts)
+        == contents(host("ham").counts)
+        == contents(host("new").counts)
+    )
+
+
+def test_one_host_reviews_at_a_time_and_another_takes_over(host, monkeypatch):
+    first, second = host("a"), host("b")
+    teach(first, [act(synthetic("ham", n), HAM) for n in range(300, 600)], bulk=True)
+    assert Review(first).step() and not Review(second).step()
+    monkeypatch.setattr(review, "_LEASE", 0.2)
+    time.sleep(0.3)
+    successor = Review(second)
+    while successor.step():
+        pass
+    assert second.local.head().owed == 0
+
+
+@pytest.mark.parametrize("long_away", [False, True])
+def test_a_host_that_was_away_catches_up(host, long_away, monkeypatch):
+    away, busy = host("away"), host("busy", max_lessons=350)
+    if long_away:
+        monkeypatch.setattr(ledger, "KEPT_REVISIONS", 1)
+        monkeypatch.setattr(ledger, "PRUNE_EVERY", 1)
+    since = time.time()
+    teach(busy, [act(synthetic("ham", 1), SPAM), act(ODD, SPAM)], bulk=False)
+    roll_back(busy, since, dry_run=False)
+    teach(busy, [act(synthetic("spam", n), None) for n in (197, 198, 199)], bulk=False)
+    train(busy, [act(b"X-Other: headers\r\n" + synthetic("spam", 199), SPAM)])
+    assert busy.shared.descends_from(away.local.head()) != long_away
+    away.follow()
+    assert contents(away.counts) == contents(busy.counts) and sum(away.counts.lessons) == 350
+    assert away.local.database.query("SELECT count(*) FROM texts") == [(350,)]
+    assert_counts_equal_ledger(away)
+
+
+def test_a_database_restored_from_an_older_backup(host, cluster, database):
+    cluster.execute(f"CREATE DATABASE {database}_old TEMPLATE {database}")
+    ahead, other = host("a"), host("b")
+    teach(ahead, [act(ODD, SPAM), act(synthetic("ham", 0), None)], bulk=False)
+    cluster.execute(f"DROP DATABASE {database} WITH (FORCE)")
+    cluster.execute(f"ALTER DATABASE {database}_old RENAME TO {database}")
+    teach(other, [act(synthetic("ham", 998), HAM)], bulk=False)
+    assert other.local.head().revision == ahead.local.head().revision
+    ahead.follow()
+    assert contents(ahead.counts) == contents(other.counts) and ahead.counts.lessons == (201, 200)
+
+
+def test_hosts_with_different_tokenizers_share_a_ledger(host, monkeypatch):
+    old = host("old")
+    monkeypatch.setattr(model, "TOKENIZER_VERSION", 99)
+    monkeypatch.setattr(model, "Extractor", lambda **_: Extractor(words_only=False, stop_words=["common1", "offer1"]))
+    new = host("new")
+    for store, number, label in ((old, 990, SPAM), (new, 991, SPAM), (new, 990, None), (old, 991, HAM)):
+        train(store, [act(synthetic("spam", number), label, store.model.extractor)])
+    for store in (old, new):
+        store.follow()
+        assert store.counts.lessons == (201, 200)
+        assert_counts_equal_ledger(store)
+    assert old.counts.vocabulary > new.counts.vocabulary
+
+
+def test_a_site_moves_over_and_back_with_the_same_verdicts(cluster, database, trained, tmp_path):
+    (tmp_path / "mail").write_bytes(mbox(synthetic(label, n) for label in ("spam", "ham") for n in range(900, 910)))
+    flags, before = ["--ledger", cluster.url(database)], checked(trained, tmp_path / "mail")
+    assert checked(tmp_path / "fresh", *flags, tmp_path / "mail") == before
+    assert "give --ledger" in spamd("train", "--state", tmp_path / "fresh", "--ham", tmp_path / "mail", status=2).stderr
+    spamd("backup", "--state", tmp_path / "fresh", *flags, tmp_path / "back")
+    spamd("restore", "--state", tmp_path / "home", tmp_path / "back")
+    assert checked(tmp_path / "home", tmp_path / "mail") == before
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://spamd:SECRET@127.0.0.1:{port}/postgres",
+        "postgresql://spamd@127.0.0.1:{port}/postgres?password=SECRET",
+        "postgresql://spamd:SEC%52ET@127.0.0.1:{port}/postgres?sslmode=no-such",
+        "postgresql://spamd:SECRET%zz@127.0.0.1:{port}/postgres",
+        "postgresql://spamd:a@SECRET@127.0.0.1:{port}/postgres",
+        "postgresql://spamd:SECRET/a@127.0.0.1:{port}/postgres",
+        "postgresql://spamd:SECRET?a#b@127.0.0.1:{port}/postgres",
+        "postgresql://spamd:SECRET@127.0.0.1:{port}/postgres?no-such=1",
+        "postgres:/spamd:SECRET@127.0.0.1:{port}/postgres",
+    ],
+)
+def test_the_password_never_shows(cluster, hop, tmp_path, url):
+    flags = ["--state", tmp_path, "--ledger", url.format(port=cluster.port)]
+    for words, status in ((["backup", tmp_path / "b"], 2), (["doctor", "--next-hop", hop.address], 1)):
+        done = spamd(*words, *flags, status=status)
+        assert "SEC" not in done.stdout + done.stderr

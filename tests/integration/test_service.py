@@ -1,0 +1,94 @@
+"""The other files in deploy/, and installing."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from spamd.daemon import metrics
+from tests.support.daemon import ROOT, SPAMD, Wire, environment, eventually, free_port, running, shipped, spamd
+from tests.support.mail import message
+
+
+def test_the_unit_is_valid_and_hardened(tmp_path, needs):
+    needs("systemd-analyze", "systemd-sysusers", root=True)
+    unit = tmp_path / "spamd-relay.service"
+    unit.write_text(shipped("systemd/spamd-relay.service", {"/opt/spamd-relay": sys.prefix}))
+    verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert verified.returncode == 0 and "spamd-relay" not in verified.stderr
+    subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True)
+    (tmp_path / "etc").mkdir()
+    subprocess.run(["systemd-sysusers", f"--root={tmp_path}", ROOT / "deploy/systemd/sysusers.conf"], check=True)
+    subprocess.run(
+        ["systemd-tmpfiles", "--create", f"--root={tmp_path}", ROOT / "deploy/systemd/tmpfiles.conf"], check=True
+    )
+
+    # What root makes in the service's state must stay usable by the service.
+    state = tmp_path / "var/lib/spamd-relay"
+    spamd("train", "--state", state, "--ham", "-", input=message())
+    assert {path.stat().st_uid for path in state.rglob("*")} == {state.stat().st_uid} != {0}
+
+
+def test_the_units_command_notifies_readiness(trained, hop, open_folder, closing):
+    command = re.search(
+        r"ExecStart=\S+ (.*)", shipped("systemd/spamd-relay.service", {"/var/lib/spamd-relay": trained})
+    )[1]
+    systemd, port = closing(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)), free_port()
+    systemd.bind(address := str(open_folder / "notify"))
+    systemd.settimeout(60)
+    variables = environment(NOTIFY_SOCKET=address, SPAMD_LISTEN=f"127.0.0.1:{port}", SPAMD_NEXT_HOP=hop.address)
+    with running([*SPAMD, *shlex.split(command)], port, env=variables) as process:
+        assert systemd.recv(99) == b"READY=1"
+        assert closing(Wire(port)).send(message()).startswith("250")
+    assert systemd.recv(99) == b"STOPPING=1" and process.returncode == 0
+
+
+def test_the_containers_settings_command_and_health_check(tmp_path, hop, closing):
+    """Without a container engine: the same program, variables and commands, on loopback."""
+    port, state = free_port(), "/var/lib/spamd-relay"
+    text = shipped(
+        "container/Containerfile", {"0.0.0.0": "127.0.0.1", "10025": port, "10024": free_port(), state: tmp_path}
+    )
+    steps = dict(line.split(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+    service = yaml.safe_load(shipped("container/compose.yaml", {}))["services"]["spamd-relay"]
+    assert service["volumes"] == [f"state:{state}"] and (ROOT / service["build"]["dockerfile"]).exists()
+    given = {"NEXT_HOP": hop.address, "DOMAINS": "example.org"}
+    variables = dict(pair.split("=") for pair in steps["ENV"].split())
+    variables |= {name: given[re.match(r"\$\{(\w+)", value)[1]] for name, value in service["environment"].items()}
+    health = [sys.executable, *json.loads(steps["HEALTHCHECK"].removeprefix("CMD "))[1:]]
+    assert subprocess.run(health, capture_output=True).returncode
+    with running([*SPAMD, *json.loads(steps["CMD"])], port, env=environment(**variables)):
+        eventually(lambda: not subprocess.run(health, capture_output=True).returncode)
+        client = closing(Wire(port))
+        assert [client.send(message(), to)[:3] for to in (b"a@example.org", b"a@other.example")] == ["250", "554"]
+
+
+def test_alert_rules(needs):
+    needs("promtool")
+    folder = ROOT / "deploy/prometheus"
+    subprocess.run(["promtool", "check", "rules", folder / "alerts.yml"], check=True)
+    subprocess.run(["promtool", "test", "rules", folder / "alerts.test.yml"], check=True)
+    with open(metrics.__file__) as source:
+        served = set(re.findall(r'"(?:spamd_)?(\w+)"', source.read()))
+    assert set(re.findall(r"spamd_(\w+?)(?:_total)?\b", (folder / "alerts.yml").read_text())) <= served
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_the_demo_passes(tmp_path, needs, source):
+    if not os.environ.get("SPAMD_TEST_EVERYTHING"):
+        pytest.skip("downloads every dependency; set SPAMD_TEST_EVERYTHING=1")
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
+    package = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", package], check=True)
+    demo = subprocess.run([tmp_path / "venv/bin/spamd", "demo", "--once"], cwd=tmp_path, capture_output=True, text=True)
+    assert demo.stdout.endswith("The demo passed.\n"), demo.stderr
+    shutil.rmtree(tmp_path / "venv")

@@ -1,0 +1,218 @@
+"""The contract of a ledger: every test runs on SQLite and on PostgreSQL."""
+
+import dataclasses
+import random
+import time
+
+import pytest
+
+from spamd.bayes import model
+from spamd.bayes.counts import HAM, SPAM
+from spamd.config import Settings
+from spamd.errors import LedgerError, SpamdError
+from spamd.learning.learner import roll_back, teach
+from spamd.learning.ledger import Ledger
+from spamd.learning.lesson import LABELS
+from spamd.learning.review import Review
+from spamd.learning.store import Store
+from tests.support.learning import act, assert_counts_equal_ledger, contents, judged, train
+from tests.support.mail import message, synthetic
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def open_store(request, tmp_path, closing):
+    cluster = request.getfixturevalue("cluster") if request.param == "postgresql" else None
+    settings = Settings(
+        state=tmp_path / "state", ledger=cluster and cluster.url(cluster.new_database()), min_lessons=10
+    )
+
+    def opened(**changes):
+        store = closing(Store(dataclasses.replace(settings, **changes), durable=False))
+        store.load()
+        store.follow()
+        return store
+
+    return opened
+
+
+def lessons(count, start=0):
+    return [act(synthetic(name, n), label) for n in range(start, count) for label, name in enumerate(LABELS)]
+
+
+def changes(store, *acts, bulk=False):
+    return [outcome.change for outcome in teach(store, acts, bulk=bulk)]
+
+
+def test_learn_relabel_forget(open_store):
+    store, raw = open_store(), message("a secret recipe")
+    train(store, lessons(20))
+    before = contents(store.counts)
+    assert changes(store, act(raw, SPAM), act(raw, SPAM)) == ["learned", "known"]
+    assert store.counts.lessons == (20, 21)
+    assert changes(store, act(raw, HAM)) == ["relabelled"] and store.counts.lessons == (21, 20)
+    assert changes(store, act(raw, None), act(raw, None)) == ["forgotten", "unknown"]
+    assert contents(store.counts) == before
+
+
+def test_the_later_act_wins_whatever_the_order_of_arrival(open_store):
+    store, raw = open_store(), message()
+    first, second, third = act(raw, SPAM), act(raw, HAM), act(raw, None)
+    assert changes(store, second, first) == ["learned", "superseded"]
+    assert changes(store, third, second) == ["forgotten", "superseded"]
+
+
+def test_a_copy_with_other_headers_subtracts_what_the_first_added(open_store):
+    store = open_store()
+    empty = contents(store.counts)
+    changes(store, act(message(headers="Received: by one route\n"), SPAM))
+    changes(store, act(message(headers="Received: by quite another\n"), HAM))
+    assert changes(store, act(message(), None)) == ["forgotten"] and contents(store.counts) == empty
+
+
+def test_forget_erases_the_text_from_the_disk(open_store):
+    store, lesson = open_store(), act(message("a secret recipe " * 9), SPAM)
+    train(store, [*lessons(20), lesson])
+
+    def on_disk():
+        return any(lesson.study.text[20:60] in path.read_bytes() for path in store.state.root.glob("*.sqlite*"))
+
+    assert on_disk()
+    changes(store, lesson._replace(label=None))
+    assert not on_disk() and store.truth.texts([lesson.study.identity]) == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_equal_the_ledger_after_any_sequence(open_store, seed, tmp_path):
+    chance, times = random.Random(seed), [time.time()]
+    hosts = [{"max_lessons": 30}, {"max_lessons": 30} | ({"state": tmp_path / "other"} if open_store().shared else {})]
+    stores = [open_store(**host) for host in hosts]
+    for _ in range(70):
+        store = stores[at := chance.randrange(2)]
+        step = chance.choice(["teach"] * 4 + ["review", "slice", "rollback", "restart"])
+        if step == "teach":
+            raws = [b"X-Route: %d\r\n" % chance.randrange(3) + synthetic("ham", chance.randrange(60)) for _ in range(6)]
+            teach(
+                store,
+                [act(raw, chance.choice([HAM, SPAM, HAM, SPAM, None])) for raw in raws],
+                bulk=chance.random() < 0.5,
+            )
+            times.append(time.time())
+        elif step == "review":
+            Review(store).finish()
+        elif step == "slice":
+            Review(store).step(insist=True)
+        elif step == "rollback":
+            roll_back(store, chance.choice(times[-3:]), dry_run=False)
+        else:
+            stores[at] = store = open_store(**hosts[at])
+        assert_counts_equal_ledger(store)
+    for store in stores:
+        store.follow()
+    assert contents(stores[0].counts) == contents(stores[1].counts)
+    assert stores[0].counts.calibration == stores[1].counts.calibration
+    assert stores[0].rebuilds <= 1
+
+
+def test_a_failed_transaction_leaves_no_trace(open_store, monkeypatch):
+    store = open_store()
+    train(store, lessons(20))
+    before = contents(store.counts)
+
+    def fail(*_):
+        raise LedgerError("disk full")
+
+    with monkeypatch.context() as patched, pytest.raises(LedgerError):
+        patched.setattr(Ledger, "advance", fail)
+        teach(store, [*lessons(400, 20), act(synthetic("ham", 0), SPAM), act(synthetic("ham", 1), None)], bulk=True)
+    assert contents(store.counts) == before == contents(open_store().counts)
+    assert changes(store, act(message(), HAM)) == ["learned"] and store.rebuilds == 1
+
+
+def test_rollback(open_store):
+    store = open_store()
+    train(store, lessons(20))
+    since = time.time()
+    train(store, [*lessons(25, 20), act(synthetic("ham", 0), SPAM), act(synthetic("ham", 1), None)])
+    train(store, [act(synthetic("ham", 20), SPAM)])
+    before = contents(store.counts)
+    reversals, forgotten = roll_back(store, since, dry_run=True)
+    assert (len(reversals), forgotten, contents(store.counts)) == (11, 1, before)
+    roll_back(store, since, dry_run=False)
+    Review(store).finish()
+    assert store.counts.lessons == (19, 20) and judged(store, synthetic("ham", 0)).verdict == "ham"
+
+
+@pytest.mark.parametrize("damage", ["flip", "truncate", "garbage", "delete", "stale"])
+def test_a_bad_snapshot_is_rebuilt(open_store, damage):
+    store = open_store()
+    train(store, lessons(10))
+    path, stale = store.snapshot.path, store.snapshot.path.read_bytes()
+    train(store, lessons(20, 10))
+    before, data = contents(store.counts), path.read_bytes()
+    path.unlink()
+    bad = {"flip": data[:9000] + b"\xff" * 8 + data[9008:], "truncate": data[:5000], "garbage": b"x", "stale": stale}
+    if damage in bad:
+        path.write_bytes(bad[damage])
+    assert contents(open_store().counts) == before
+
+
+def test_another_method_or_tokenizer_loses_no_lesson(open_store, monkeypatch):
+    textbook = open_store(method="bag")
+    train(
+        textbook,
+        [
+            act(synthetic(name, n), label, textbook.model.extractor)
+            for n in range(20)
+            for label, name in enumerate(LABELS)
+        ],
+    )
+    store = open_store()
+    assert store.counts.lessons == (20, 20) and Review(store).adopt()
+    Review(store).finish()
+    assert not Review(store).adopt() and judged(store, synthetic("spam", 99)).verdict == "spam"
+    monkeypatch.setattr(model, "TOKENIZER_VERSION", 99)
+    later = open_store()
+    assert later.rebuilds == 1 and contents(later.counts) == contents(store.counts)
+
+
+def test_a_newer_ledger_is_refused_untouched(open_store):
+    store = open_store()
+    train(store, lessons(2))
+    store.truth.database.query("UPDATE ledger_format SET version = 2")
+    store.close()
+    before = {path: path.read_bytes() for path in store.state.root.glob("*.sqlite")}
+    with pytest.raises(SpamdError, match="newer release"):
+        train(open_store(), lessons(3))
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_the_order_of_training_does_not_matter(open_store):
+    store = open_store()
+    for label in (SPAM, HAM):
+        train(store, [act(synthetic(LABELS[label], n), label) for n in range(150)])
+    assert [judged(store, synthetic(name, n)).verdict for n in range(900, 920) for name in LABELS] == [*LABELS] * 20
+
+
+def test_a_correction_holds_until_it_is_contradicted(open_store):
+    store, raw = open_store(), synthetic("ham", 999)
+    train(store, lessons(150))
+    assert judged(store, raw).verdict == "ham"
+    assert teach(store, [act(raw, SPAM)], bulk=False)[0].correction and judged(store, raw).verdict == "spam"
+    review, paid = Review(store), 0
+    while step := review.step():
+        paid += step
+    assert paid < 250 and judged(store, raw).verdict == "spam"
+    for n in range(4):
+        teach(store, [act(raw + b"again %d\r\n" % n, HAM)], bulk=False)
+        review.finish()
+    assert judged(store, raw).verdict == "ham" and len(store.local.select("kind = 'doubted'")) == 1
+
+
+def test_the_size_limit_takes_old_light_lessons_and_starves_no_class(open_store):
+    store = open_store(max_lessons=100)
+    train(store, [act(synthetic("ham", n), HAM) for n in range(15)])
+    train(store, spam := [act(synthetic("spam", n), SPAM) for n in range(300)])
+    assert store.counts.lessons == (15, 85)
+    kept = {lesson.identity for lesson in store.local.select("label = 1")}
+    assert {lesson.study.identity for lesson in spam[-40:]} <= kept
+    assert_counts_equal_ledger(store)

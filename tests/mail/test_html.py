@@ -1,0 +1,51 @@
+import pytest
+
+from spamd.mail.html import render
+
+
+@pytest.mark.parametrize(
+    ("html", "seen"),
+    [
+        ("V<b>ia</b>g<!-- x -->r<made-up>a", "viagra"),
+        ("one<br>two<p>three</p><td>four", "one two three four"),
+        ("caf&eacute; &#86;&#x69;p &#0000000000086;", "café Vip V"),
+        ("<style>p {color: red}</style><script>if (a<b) x()</script><title>t</title>text", "text"),
+        ("1 < 2 and 3 > 2", "1 < 2 and 3 > 2"),
+        ("<style>never closed", "never closed"),
+        ('<div style="font-size:0"><div style="font-size:14px">layout</div></div>', "layout"),
+        ('<td bgcolor="navy"><font color="white">on dark</font></td>', "on dark"),
+        ('<p style="display:none;display:block">last wins</p>', "last wins"),
+        ("<style>@media print {.a {display:none}}</style><p class=a>screen</p>", "screen"),
+        ('<input type="hidden" name=a>form', "form"),
+        ('<p style="display:none">unclosed<p>next paragraph', "next paragraph"),
+    ],
+)
+def test_visible_text(html, seen):
+    assert " ".join(render(html).text.split()) == seen
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        *(
+            f'<div style="{style}">'
+            for style in (
+                *("display:none", "DISPLAY : NONE !important", "visibility:hidden", "opacity:0", "font-size:0"),
+                *("font-size: 1px", "font-size:0.1em", "font:0/0 a", "color:#FFF", "color: rgb(255, 255, 255)"),
+                *("color:red;background:red", "position:absolute;left:-9999px", "max-height:0;overflow:hidden"),
+                *("color:transparent", "color:#fefefe", "color:rgba(0,0,0,0)", "display:/**/none"),
+            )
+        ),
+        "<div hidden>",
+        "<div style='display:none' title='a>b'>",
+        "<style>.a, #b {display: none}</style><div class='c a'>",
+        "<style><!-- div#b {font-size:0} --></style><div id=b>",
+        "<style>body .a {display: none}</style><div class=a>",
+    ],
+)
+def test_hidden_text(opening):
+    assert render(f"before {opening}padding <div>more</div> padding</div> after").text.split() == ["before", "after"]
+
+
+def test_markup_holds_each_tag_once():
+    assert render('<a href="x">a</a><a href="x">b</a><IMG src=y>').markup == 'a href="x"\nimg src=y'
