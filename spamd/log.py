@@ -1,4 +1,4 @@
-"""Structured logs. Logging never raises and never waits: events that a blocked reader leaves no room for are dropped."""
+"""Structured logs. Logging never raises and never waits: when a blocked reader leaves no room, events are dropped."""
 
 import contextlib
 import fcntl
@@ -97,7 +97,7 @@ class _Log:
         terminal = sys.stdout.isatty()
         render: Any = _as_json
         if form == "text" or (form == "auto" and terminal):
-            render = structlog.dev.ConsoleRenderer(terminal, repr_native_str=True, sort_keys=False, pad_event_to=10)
+            render = structlog.dev.ConsoleRenderer(10, terminal, repr_native_str=True, sort_keys=False)
         self._writer = _Writer(sys.stdout.fileno(), turn, on_drop)
         processors = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), render]
         self._logger = structlog.make_filtering_bound_logger(0)(self._writer, processors, {})  # type: ignore[call-arg]

@@ -142,11 +142,11 @@ class Counts:
 
     def amounts(self, slots: Offsets) -> NDArray[np.float64]:
         """The weighted counts: a row for each slot, a column for each class."""
-        return self._amounts.take(slots).view("<u4").astype(np.float64).reshape(-1, 2)
+        return _halves(self._amounts.take(slots)).astype(np.float64)
 
     def held(self, slots: Offsets) -> NDArray[np.uint32]:
         """How many lessons of each class held the feature."""
-        return self._held.take(slots).view("<u4").reshape(-1, 2)
+        return _halves(self._held.take(slots))
 
     def entries(self) -> tuple[Keys, Offsets]:
         slots = self._held.nonzero()[0]
@@ -229,6 +229,11 @@ class Counts:
     @property
     def retired(self) -> bool:
         return bool(self._head[_RETIRED])
+
+
+def _halves(cells: Keys) -> NDArray[np.uint32]:
+    halves: NDArray[np.uint32] = cells.view("<u4")
+    return halves.reshape(-1, 2)
 
 
 def _weighed(keys: Keys, cells: Keys) -> int:

@@ -127,7 +127,7 @@ class Extractor:
         words.hashes[:subject] += word_salts
         chunks.hashes[:subject_chunk] += salts.repeat(chunk_edges[1:-3] - chunk_edges[:-4])
         pairs = words.pairs(markup)
-        opening = _Tokens(*[column[body_chunk : body_chunk + _OPENING] for column in chunks])
+        opening = _Tokens._make(column[body_chunk : body_chunk + _OPENING] for column in chunks)
         everything = slice(_OPENING)
         return (
             scan.text,

@@ -75,7 +75,8 @@ class Textbook:
         return amounts, int(amounts.sum())
 
     def log_likelihoods(self, amounts: Reals, totals: tuple[int, int], counts: Counts) -> Reals:
-        return np.log((amounts + 1) / (np.array(totals) + (max(1, counts.vocabulary) if self._bag else 2)))
+        logs: Reals = np.log((amounts + 1) / (np.array(totals) + (max(1, counts.vocabulary) if self._bag else 2)))
+        return logs
 
     def evidence(self, features: Features, amounts: Reals, totals: tuple[int, int], counts: Counts) -> Reals:
         logs = self.log_likelihoods(amounts, totals, counts)

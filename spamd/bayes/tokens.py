@@ -85,7 +85,7 @@ _CLASSES[:256] = [_class_of(chr(code)) for code in range(256)]
 
 @cache
 def _powers(base: int) -> Keys:
-    return np.cumprod(np.full(MOST_CHARACTERS + 2, base, np.uint64))
+    return np.full(MOST_CHARACTERS + 2, base, np.uint64).cumprod(dtype=np.uint64)
 
 
 class Scan:
@@ -100,7 +100,7 @@ class Scan:
                 _CLASSES[code] = _class_of(chr(code))
             self._classes = _CLASSES.take(codes.view(np.intp), mode="wrap")
         codes *= _powers(_BASE)[: len(codes)]
-        self._sums = codes.cumsum()
+        self._sums: Keys = codes.cumsum()
 
     def words(self) -> tuple[Offsets, Offsets]:
         """The runs of word characters that the length rule keeps."""

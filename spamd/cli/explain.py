@@ -37,7 +37,7 @@ def _explain(store: Store, source: str, message: Message, top: int) -> None:
         say(f"The model {needed}")
     points, held, names = model.evidence(counts, features, slots), counts.held(slots), model.extractor.names(message)
     order = points.argsort(kind="stable")
-    known = held.any(axis=1)
+    known = held.sum(axis=1) > 0
     rows: list[tuple[object, ...]] = [("points", "spam", "ham", "field", "feature")]
     strongest = [at for at in order[::-1][:top] if points[at] > 0] + [at for at in order[:top][::-1] if points[at] < 0]
     for at in strongest:
@@ -106,7 +106,8 @@ def _strongest_words(store: Store, top: int) -> None:
 
 
 def _names(store: Store, keys: Keys) -> dict[int, str]:
-    extractor, names = store.model.extractor, {}
+    extractor = store.model.extractor
+    names: dict[int, str] = {}
     for batch in store.local.live():
         for _, text in batch:
             if not len(keys):

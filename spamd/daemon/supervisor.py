@@ -1,4 +1,4 @@
-"""`spamd serve`: opens the port, starts the learner and the workers, starts again any that dies, and passes on signals."""
+"""`spamd serve`: opens the port, starts the learner and the workers, restarts any that dies, passes on signals."""
 
 import contextlib
 import dataclasses

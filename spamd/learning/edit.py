@@ -108,7 +108,8 @@ class Edit:
             self.put(lesson)
 
     def save(self, ledger: Ledger) -> None:
-        whole, reweighed = [], []
+        whole: list[Lesson] = []
+        reweighed: list[Lesson] = []
         for identity, new in self._after.items():
             old = self._before[identity]
             same = old is not None and old._replace(weight=new.weight, score=new.score, turn=new.turn) == new

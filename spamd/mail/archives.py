@@ -1,4 +1,4 @@
-"""Opens what wraps mail: compression, zip, tar and UTF-16. An archive past a limit is refused before any of it is used."""
+"""Opens what wraps mail: compression, zip, tar and UTF-16. Past a limit, an archive is refused before it is used."""
 
 import codecs
 import importlib

@@ -97,7 +97,7 @@ class Walk:
     def _spans(self, raw: Raw, start: int, end: int, delimiter: bytes) -> list[tuple[int, int]]:
         """Where each part lies. Of too many parts: the first, the last, and all between them as one."""
         most = max(2, self._parts_left // 4)
-        marks = []
+        marks: list[int] = []
         at = max(0, start - 1)
         while len(marks) < most and (at := find(raw, delimiter, at, end)) >= 0:
             marks.append(at)

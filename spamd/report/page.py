@@ -13,7 +13,8 @@ body { font: 14px/1.45 system-ui, sans-serif; color: #1d2630; background: #f3f5f
   margin: 24px auto; padding: 0 16px }
 h1 { font-size: 22px; margin: 0 } h2 { font-size: 15px; margin: 0 0 8px } p { color: #55616d; margin: 6px 0 0 }
 main { display: flex; flex-wrap: wrap; gap: 14px; margin-top: 16px }
-section { background: #fff; border: 1px solid #dde2e7; border-radius: 6px; padding: 14px; flex: 1 1 240px; min-width: 0 }
+section { background: #fff; border: 1px solid #dde2e7; border-radius: 6px; padding: 14px; flex: 1 1 240px;
+  min-width: 0 }
 section.chart { flex-basis: 480px } section.wide { flex-basis: 330px }
 table { width: 100%; border-collapse: collapse } td { padding: 2px 0; border-top: 1px solid #eef1f4 }
 td:first-child { overflow-wrap: anywhere }

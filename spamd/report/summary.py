@@ -54,7 +54,7 @@ class Summary:
     def read(self, path: str) -> None:
         try:
             with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-                packed = file.peek(2).startswith(b"\x1f\x8b")  # type: ignore[attr-defined]
+                packed = file.peek(2).startswith(b"\x1f\x8b")  # type: ignore[union-attr]
                 for line in _lines(gzip.open(file) if packed else file):  # noqa: SIM115
                     self.add(line)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:

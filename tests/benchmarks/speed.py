@@ -115,7 +115,8 @@ def main():
             memory = memory_mb([daemon.process.pid])
         rspamd = {} if args.no_rspamd else measure_rspamd(folder, rows, wire)
 
-        def row(job, mine, peer, theirs, target, scale=1000 / len(rows), unit="ms"):
+        def row(job, mine, peer, theirs, target, unit="ms"):
+            scale = 1000 / len(rows) if unit == "ms" else 1
             theirs = theirs or float("nan")
             return [
                 job,
@@ -136,7 +137,7 @@ def main():
                 row("Bulk `check`, by the clock", check[1], "bogofilter", bogo_check[1], 2),
                 row("Bulk `train`, review included", train[0], "rspamd", rspamd.get("learn"), 4),
                 row("Bulk `train`, review included", train[0], "bogofilter", bogo_train[0], "none"),
-                row("Memory, two workers (PSS)", memory, "rspamd with Redis", rspamd.get("memory"), 2, 1, "MB"),
+                row("Memory, two workers (PSS)", memory, "rspamd with Redis", rspamd.get("memory"), 2, "MB"),
             ],
         )
         commands = (("--help",), ("check", "--state", state, rows[0][1]))

@@ -157,7 +157,7 @@ def test_evaluate(tmp_path, boxes):
 def test_doctor(trained, hop, tmp_path):
     healthy = ["doctor", "--state", trained, "--next-hop", hop.address, "--listen=127.0.0.1:0"]
     assert "FAIL" not in spamd(*healthy).stdout
-    next(trained.glob("ledger.sqlite")).chmod(0o644)
+    next(trained.glob("counts-*")).chmod(0o644)
     faults = [f"--next-hop=127.0.0.1:{free_port()}", "--listen=0.0.0.0:0", "--min-lessons=300"]
     lines = spamd(*healthy, *faults, status=1).stdout.splitlines()
     failures = [at for at, line in enumerate(lines) if line.startswith("FAIL")]

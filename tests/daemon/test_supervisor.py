@@ -1,5 +1,6 @@
 import json
 import os
+import pty
 import signal
 import subprocess
 import time
@@ -8,9 +9,19 @@ import urllib.request
 import pytest
 
 from tests.support.crash import crash_while_learning
-from tests.support.daemon import Wire, eventually, free_port, is_listening, spamd, status_of
+from tests.support.daemon import (
+    SPAMD,
+    Wire,
+    environment,
+    eventually,
+    free_port,
+    is_listening,
+    running,
+    spamd,
+    status_of,
+)
 from tests.support.hop import Hop
-from tests.support.mail import message, synthetic
+from tests.support.mail import mbox, message, synthetic
 from tests.support.soak import soak
 
 HAM, SPAM = synthetic("ham", 900), synthetic("spam", 900)
@@ -74,7 +85,7 @@ def test_train_beside_the_daemon_reaches_every_worker_even_when_the_table_grows(
     daemon = serve("--workers=2")
     assert {daemon.send(HAM)["verdict"] for _ in range(8)} == {"ham"}
     (tmp_path / "ham").write_bytes(HAM)
-    (tmp_path / "wordy").write_bytes(message(" ".join(f"w{n:x}q" for n in range(60_000, 74_000))))
+    (tmp_path / "wordy").write_bytes(mbox(message(" ".join(f"w{m}q{n}" for n in range(9000))) for m in range(5)))
     size = next(daemon.state.glob("counts-*")).stat().st_size
     spamd("train", "--state", daemon.state, "--spam", tmp_path / "wordy", tmp_path / "ham")
     assert next(daemon.state.glob("counts-*")).stat().st_size > size
@@ -115,6 +126,17 @@ def test_a_full_disk_stops_no_mail_and_loses_no_lesson(serve, trained, tmp_path,
     daemon.wait_for("learned")
     daemon.wait_for("ledger_recovered")
     assert daemon.send(HAM)["verdict"] == "spam" and not daemon.events("died")
+
+
+def test_on_a_terminal_the_log_is_coloured_text_and_mail_cannot_steer_it(trained, hop):
+    (ours, theirs), port = pty.openpty(), free_port()
+    argv = [*SPAMD, "serve", "--state", trained, "--next-hop", hop.address, f"--listen=127.0.0.1:{port}"]
+    with running(argv, port, stdout=theirs, env=environment()), Wire(port) as client:
+        client.send(message(id="\x1b[2J\x9b"))
+        shown = b""
+        while b"total_ms" not in shown:
+            shown += os.read(ours, 9999)
+    assert b"\x1b[32m" in shown and b"\\x1b[2J" in shown and b"\x1b[2J" not in shown and b"\xc2\x9b" not in shown
 
 
 def test_kill_9_while_learning(tmp_path):

@@ -81,14 +81,14 @@ def test_junk_is_filed_and_moves_teach(serve, dovecot, open_folder, closing):
         imap.login("user@example.org", "word")
         imap.create("Trash")
 
-        def move(source, target, holding):
+        def move(source, target, holding, which="ALL"):
             assert imap.select(source) == ("OK", [b"%d" % holding])
-            assert imap.xatom("MOVE", "1", target)[0] == "OK"
+            assert imap.xatom("MOVE", imap.search(None, which)[1][0].split()[0].decode(), target)[0] == "OK"
 
         move("Junk", "Trash", holding=2)
         move("Junk", "INBOX", holding=1)
         assert daemon.wait_for("learned")["label"] == "ham"
-        move("INBOX", "Junk", holding=2)
+        move("INBOX", "Junk", holding=2, which="SUBJECT parts")
         learned = daemon.wait_for("learned", 2)
     time.sleep(0.5)
     assert (learned["label"], learned["change"]) == ("spam", "learned") and learned["probability_after"] > 0.9

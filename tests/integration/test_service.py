@@ -50,7 +50,7 @@ def test_the_units_command_notifies_readiness(trained, hop, open_folder, closing
     assert systemd.recv(99) == b"STOPPING=1" and process.returncode == 0
 
 
-def test_the_containers_settings_command_and_health_check(tmp_path, hop, closing):
+def test_the_containers_settings_command_and_health_check(tmp_path, hop):
     """Without a container engine: the same program, variables and commands, on loopback."""
     port, state = free_port(), "/var/lib/spamd-relay"
     text = shipped(
@@ -66,8 +66,8 @@ def test_the_containers_settings_command_and_health_check(tmp_path, hop, closing
     assert subprocess.run(health, capture_output=True).returncode
     with running([*SPAMD, *json.loads(steps["CMD"])], port, env=environment(**variables)):
         eventually(lambda: not subprocess.run(health, capture_output=True).returncode)
-        client = closing(Wire(port))
-        assert [client.send(message(), to)[:3] for to in (b"a@example.org", b"a@other.example")] == ["250", "554"]
+        with Wire(port) as client:
+            assert [client.send(message(), to)[:3] for to in (b"a@example.org", b"a@other.example")] == ["250", "554"]
 
 
 def test_alert_rules(needs):

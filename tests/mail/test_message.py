@@ -25,7 +25,7 @@ def text_of(raw):
         (b"Subject: x\r\n" + in_base64(b"plain words"), "plain words"),
         (b"Subject: x\r\nContent-Transfer-Encoding: BASE64\r\n\r\nb25l\r\nIHQ=\r\nd28\r\n", "one two"),
         (
-            b"Content-Type: text/plain; charset=latin1\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\nca=\r\nf=E9",
+            b"Content-Type: text/plain; charset=l1\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\nca=\r\nf=E9",
             "café",
         ),
         (b'Content-Type: text/plain;\r\n charset="no-such"\r\n\r\ncaf\xc3\xa9 cr\xc3\xa8me', "café crème"),

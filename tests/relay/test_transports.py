@@ -130,6 +130,7 @@ def test_proxy_protocol_and_xclient(serve, closing):
         assert client.greeting == ""
     with Wire(daemon.port) as stranger:
         assert stranger.ask(b"PROXY TCP4 127.0.0.2 127.0.0.1 1 25").startswith("500")
+    daemon.wait_for("message", 2)
     hop.extensions = EXTENSIONS
     hop.drop_connections()
     assert "XCLIENT" in daemon.send(HAM)["error"]

@@ -14,8 +14,8 @@ OUR_HEADERS = re.compile(rb"\AReceived: .*\r\n(?:\t.*\r\n)*(?:X-Spam-.*\r\n|Subj
 
 
 def message(body="Hello there.", subject="A note", id="one", headers=""):
-    text = f"From: a@example.net\nTo: b@example.org\nSubject: {subject}\nMessage-ID: <{id}@example.net>\n{headers}\n{body}\n"
-    return with_crlf(text.encode())
+    usual = f"From: a@example.net\nTo: b@example.org\nSubject: {subject}\nMessage-ID: <{id}@example.net>\n"
+    return with_crlf(f"{usual}{headers}\n{body}\n".encode())
 
 
 def synthetic(label, number):

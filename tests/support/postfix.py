@@ -18,8 +18,10 @@ smtpd_peername_lookup = no
 alias_maps =
 alias_database =
 in_flow_delay = 0
+notify_classes =
 """
 MASTER = """
+pickup unix n - n 60 1 pickup
 cleanup unix n - n - 0 cleanup
 qmgr unix n - n 300 1 qmgr
 rewrite unix - - n - - trivial-rewrite
