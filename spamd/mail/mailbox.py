@@ -1,5 +1,6 @@
 """The messages in a file, whatever its format. The format is told from the content, never from the name."""
 
+import io
 import re
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -95,6 +96,8 @@ def _contents(file: IO[bytes], single: bool, depth: int) -> Iterator[bytes | Not
             plist = rest.rfind(b"<?xml")
             yield rest[:plist] if rest.rstrip().endswith(b"</plist>") and plist > 0 else rest[: int(emlx[1])]
             return
+    if head.startswith(b"From ", start) and b"\n" not in head and b"\r" in head:  # the line ends of old Macs
+        file, head, start = io.BytesIO(), with_crlf(_whole(file, head)[start:]), 0
     envelope = _ENVELOPE.match(head, start)
     if envelope and not single:
         yield from _split_mbox(file, head[envelope.end() :])
@@ -144,7 +147,7 @@ def _unpack(file: IO[bytes], head: bytes, single: bool, depth: int) -> Iterator[
         return iter([from_outlook(_whole(file, head))])
     members = open_archive(file, head)
     if members is None:
-        if _BINARY.search(head, 0, 4096):
+        if len(_BINARY.findall(head, 0, 4096)) > 1 + min(len(head), 4096) // 200:
             raise NotMailError("not mail but binary data")
         return None
     if depth == _MOST_NESTING:

@@ -67,7 +67,8 @@ def read_identified(raw: bytes) -> tuple[str, Message]:
     message, first, body = _read(raw)
     named = [first.get("from", ""), first.get("date", ""), first.get("message-id", ""), message.subject]
     digest = hashlib.sha256("\n".join("".join(value.split()) for value in named).encode())
-    digest.update(b"\n" + _unquote(raw[body:]).strip())
+    # Without white space, which editors trim and mail servers put into long lines.
+    digest.update(b"\n" + _unquote(raw[body:]).replace("\u00a0".encode(), b"").translate(None, b" \t\r\n"))
     return digest.hexdigest()[:32], message
 
 

@@ -60,6 +60,9 @@ FORMS = {
     "blank lines": b"\r\n \n" + ONE,
     "From line, unquoted body": b"From a@example.net Mon Jan  4 09:00:00 2027\n" + LF,
     "mbox": mbox([ONE]),
+    "mbox with CR": mbox([ONE]).replace(b"\n", b"\r"),
+    "trailing spaces": LF.replace(b"fine\n", b"fine  \n"),
+    "no-break space": ONE.replace(b"it is", "it\u00a0is".encode()),
     "gzip": gzip.compress(ONE),
     "bzip2": bz2.compress(ONE),
     "xz": lzma.compress(ONE),
@@ -117,6 +120,10 @@ def test_an_oversized_message_does_not_take_its_mbox_with_it(monkeypatch):
 def test_what_is_not_mail_is_refused_with_its_cause(content, cause):
     (found,) = read(content)
     assert isinstance(found, Unreadable) and cause in found.cause
+
+
+def test_a_stray_nul_does_not_make_text_binary():
+    assert read(b"Bare text from an export\0")[0].raw == b"Bare text from an export\0"
 
 
 def test_outlook(corpora):
