@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
+from spamd.bayes.counts import HAM
 from spamd.bayes.features import preload
 from spamd.mail.files import read_file
 from spamd.mail.mailbox import Found, Mail, Unreadable
@@ -22,6 +23,9 @@ class Source(NamedTuple):
     within: str = ""
     label: int | None = None
     single: bool = False  # a line of an index: one message, and the message itself
+
+    def read(self) -> Iterator[Found]:
+        return read_file(self.path, self.within, single=self.single, ham=self.label == HAM)
 
 
 Work = Callable[[Mail, Source], T]
@@ -92,7 +96,7 @@ def _tasks(sources: Iterable[Source]) -> Iterator[tuple[_Task, int]]:
         if source.path != "-" and (source.single or size < _BATCH_BYTES):
             yield (source, None), size
         else:
-            for found in read_file(source.path, source.within):
+            for found in source.read():
                 yield (source, found), len(found[1])
 
 
@@ -100,5 +104,5 @@ def _run(batch: list[_Task]) -> list[Any]:
     return [
         found if isinstance(found, Unreadable) else _work(found, source)
         for source, given in batch
-        for found in ([given] if given else read_file(source.path, source.within, single=source.single))
+        for found in ([given] if given else source.read())
     ]

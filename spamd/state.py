@@ -21,6 +21,8 @@ class State:
     def __init__(self, settings: Settings) -> None:
         self.root = settings.state or default_folder()
         self.feedback = settings.feedback_folder or self.root / "feedback"
+        self.ledger = self.root / "ledger.sqlite"
+        self.replica = self.root / "replica.sqlite"  # of a PostgreSQL ledger
         self.quarantine = self.root / "quarantine"
         self.spool = self.root / "spool"
 

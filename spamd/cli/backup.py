@@ -7,13 +7,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from spamd.cli.common import settings_of
-from spamd.cli.output import plural, say
+from spamd.cli.output import plural, say, warn
 from spamd.cli.teach import say_lessons
+from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
 from spamd.learning.database import SQLite
 from spamd.learning.ledger import Ledger
 from spamd.learning.store import Store, copy
 from spamd.mail.message import Message
+from spamd.state import State
 
 
 def backup(args: Namespace) -> None:
@@ -23,7 +25,10 @@ def backup(args: Namespace) -> None:
     with contextlib.closing(Store(settings_of(args))) as store:
         if target.resolve().parent == store.state.root.resolve() and target.name.startswith(("ledger.", "replica.")):
             raise SpamdError(f"{target} is the ledger itself")
-        store.truth.prepare()
+        if not (store.truth.exists() and store.truth.head().revision):
+            raise SpamdError(f"{store.truth.database.name} has never held a lesson: is it the right ledger?")
+        if store.replica_only:
+            warn("without --ledger, this saves this host's copy of the shared ledger")
         # A draft beside it, so that a failure leaves the last good backup in place.
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".spamd-backup-") as folder:
             draft = Path(folder) / "ledger"
@@ -43,14 +48,37 @@ def restore(args: Namespace) -> None:
     path = Path(args.file)
     if not path.is_file():
         raise SpamdError(f"{path}: no such file")
-    with contextlib.closing(SQLite(path)) as database, contextlib.closing(Store(settings_of(args))) as store:
-        source = Ledger(database)
-        _verify(source)
-        store.truth.prepare()
-        if (size := store.truth.size()) and not args.replace:
-            raise SpamdError(f"{store.truth.database.name} holds {plural(size, 'lesson')}; --replace discards them")
-        store.replace_with(source)
-        say_lessons(store)
+    settings = settings_of(args)
+    with contextlib.closing(SQLite(path)) as database:
+        _verify(source := Ledger(database))
+        if args.replace:
+            _clear_the_way(settings)
+        with contextlib.closing(Store(settings)) as store:
+            store.truth.prepare()
+            if (size := store.truth.size()) and not args.replace:
+                raise SpamdError(f"{store.truth.database.name} holds {plural(size, 'lesson')}; --replace discards them")
+            store.replace_with(source)
+            say_lessons(store)
+
+
+def _clear_the_way(settings: Settings) -> None:
+    """Set aside a local file that is damaged, or the replica of a shared ledger that is being left."""
+    state = State(settings)
+    for path in filter(Path.exists, (state.replica, *([] if settings.ledger else [state.ledger]))):
+        try:
+            with contextlib.closing(SQLite(path)) as database:
+                Ledger(database).exists()
+                sound = database.query("PRAGMA quick_check") == [("ok",)]
+        except LedgerError:
+            sound = False
+        if sound and (settings.ledger or path == state.ledger):
+            continue
+        if state.is_served():
+            raise SpamdError(f"stop the daemon first: {path} must be set aside")
+        for ending in ("", "-wal", "-shm"):
+            with contextlib.suppress(FileNotFoundError):
+                os.replace(f"{path}{ending}", f"{path}.old{ending}")
+        say(f"Set {path.name} aside as {path}.old")
 
 
 def _verify(source: Ledger) -> None:

@@ -140,5 +140,5 @@ def _model(store: Store) -> Iterator[Finding]:
         yield Finding("note", "spam is only tagged so far", f"Teach {policy.min_lessons_to_reject} of each class")
     else:
         yield Finding("ok", f"training: {lessons[1]:,} spam, {lessons[0]:,} ham")
-    if unreadable := seen.problems(store.local.database):
+    if unreadable := seen.problems(store.local.database, store.state.feedback):
         yield Finding("note", f"{plural(len(unreadable), 'feedback file')} not learned", "`spamd status` lists them")

@@ -26,7 +26,7 @@ def facts(store: Store) -> dict[str, Any]:
             ledger["revisions_behind"] = abs(theirs - head.revision)
         except LedgerError as error:
             problems.append(f"The ledger is out of reach: {error}")
-    unreadable = seen.problems(store.local.database)
+    unreadable = seen.problems(store.local.database, state.feedback)
     return {
         "ready": not needed,
         "lessons": {"spam": spam, "ham": ham},

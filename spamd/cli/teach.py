@@ -16,7 +16,7 @@ from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.store import Store
 from spamd.mail.mailbox import Mail, Unreadable
-from spamd.mail.reports import unwrap
+from spamd.mail.reports import meant_by
 from spamd.parallel import Source, each_message
 
 _CACHE_BYTES = 256 << 20
@@ -46,9 +46,7 @@ def _teach(args: Namespace, wanted: list[Source], *, bulk: bool) -> int:
     with opened(args, _CACHE_BYTES) as store:
 
         def acts(mail: Mail, source: Source) -> list[tuple[Act, bool] | Unreadable]:
-            inside = [] if source.single else unwrap(mail)
-            # An index teaches a report as itself, so forgetting one means that too.
-            meant = [*inside, mail] if source.label is None else inside or [mail]
+            meant = [mail] if source.single else meant_by(mail, forgetting=source.label is None)
             return [
                 found
                 if isinstance(found, Unreadable)
@@ -85,6 +83,8 @@ def say_lessons(store: Store) -> None:
 
 def rollback(args: Namespace) -> None:
     since = _moment(args.since)
+    if since > time.time() + 60:
+        raise SpamdError(f"--since: {args.since} is in the future")
     with opened(args, _CACHE_BYTES) as store:
         reversals, forgotten = roll_back(store, since, dry_run=args.dry_run)
         if args.dry_run and reversals:

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 import xxhash
 
-from spamd.bayes.counts import SPAM
+from spamd.bayes.counts import HAM, SPAM
 from spamd.learning.learner import BULK, NO_CHANGE, Act, Outcome, retract, study, teach
 from spamd.learning.lesson import LABELS
 from spamd.learning.scanner import File, Scanner
@@ -23,7 +23,7 @@ from spamd.learning.watcher import Watcher
 from spamd.log import fault, log
 from spamd.mail.files import describe, open_regular
 from spamd.mail.mailbox import Found, Unreadable, read_mailbox
-from spamd.mail.reports import unwrap
+from spamd.mail.reports import meant_by
 from spamd.tally import Tally
 
 
@@ -34,16 +34,22 @@ class _Progress:
     file: File
     digest: str = ""
     messages: int = 0
+    taught: list[str] = field(default_factory=list)
     fresh: list[str] = field(default_factory=list)
     outgrown: list[str] = field(default_factory=list)  # lessons made from it when it was incomplete
     problem: str = ""
     reported: str = ""
+    retry: bool = False  # the failure was the machine's, and may pass
+
+    def reading(self) -> Reading:
+        stamp = (*self.file.stamp[:2], 0) if self.retry else self.file.stamp
+        return Reading(stamp, self.digest, " ".join(self.taught), " ".join(self.fresh), self.problem)
 
 
 class _Item(NamedTuple):
     progress: _Progress
-    act: Act | None = None  # None when the file is finished
-    number: int = 0
+    act: Act | None = None
+    number: int = 0  # of the message; 0 when the file is finished
     attached: bool = False
 
 
@@ -58,7 +64,7 @@ class _Job:
 class Feedback:
     def __init__(self, store: Store, tally: Tally, wake: Callable[[], None]) -> None:
         self._store, self._tally = store, tally
-        self._seen = Seen(store.local.database)
+        self._seen = Seen(store.local.database, store.state.feedback)
         self._watcher = Watcher(store.state.feedback, wake)
         self.scanner = Scanner(store.settings, self._seen, self._watcher)
         self._jobs: deque[_Job] = deque()
@@ -97,7 +103,7 @@ class Feedback:
             job.taught = True
             for item, outcome in zip(acts, outcomes, strict=True):
                 self._note(item, outcome)
-        self._close([item.progress for item in job.in_hand if not item.act])
+        self._close([item.progress for item in job.in_hand if not item.number])
         self._jobs.popleft()
         if job.in_hand:
             job.in_hand, job.taught = [], False
@@ -133,13 +139,7 @@ class Feedback:
                 log.info("retracted", file=progress.file.path, identities=progress.outgrown)
                 progress.outgrown = []
         self._seen.record(
-            {
-                key_of(done.file.path): Reading(
-                    done.file.stamp, done.digest, done.messages, " ".join(done.fresh), done.problem
-                )
-                for done in finished
-                if os.path.lexists(done.file.path)
-            }
+            {key_of(done.file.path): done.reading() for done in finished if os.path.lexists(done.file.path)}
         )
         for progress in finished:
             if self._queued.get(progress.file.path) is progress.file:
@@ -154,6 +154,9 @@ class Feedback:
             with open_regular(file.path, file.root.within) as content:
                 yield from self._messages(content, progress, last)
         except OSError as error:
+            if error.errno:
+                progress.retry, progress.digest = True, ""
+                progress.taught += last.taught.split() if last else []
             if os.path.lexists(file.path):
                 self._report(progress, Unreadable(file.path, describe(error)))
         except Exception as error:
@@ -161,33 +164,37 @@ class Feedback:
         yield _Item(progress)
 
     def _messages(self, content: IO[bytes], progress: _Progress, last: Reading | None) -> Iterator[_Item]:
-        file, known = progress.file, 0
-        beginning, progress.digest = _digests(content, last.stamp[0] if last else 0, file.stamp[0])
-        if last and last.messages and beginning == last.digest:
-            if file.stamp[:2] == last.stamp[:2]:  # only renamed, linked or given to another owner
-                progress.messages, progress.fresh, progress.problem = last.messages, last.fresh.split(), last.problem
-                return
-            if file.stamp[0] > last.stamp[0]:
-                known, progress.outgrown = last.messages, last.fresh.split()
-        for number, found in enumerate(read_mailbox(content, file.path), 1):
+        file, last = progress.file, last or Reading((0, 0, 0))
+        beginning, progress.digest = _digests(content, last.stamp[0], file.stamp[0])
+        taught, grown = last.taught.split(), beginning == last.digest and file.stamp[0] > last.stamp[0]
+        if taught and beginning == last.digest and file.stamp[:2] == last.stamp[:2]:  # renamed, linked or chowned
+            progress.taught, progress.fresh, progress.problem = taught, last.fresh.split(), last.problem
+            return
+        # A mailbox is rewritten whenever it is used, which says nothing new about its old messages.
+        old = set(taught) if grown or len(taught) > 1 or file.root.filed else set()
+        for number, found in enumerate(read_mailbox(content, file.path, ham=file.root.label == HAM), 1):
             progress.messages, progress.fresh = number, []
-            if number < known:
-                continue
             for act, attached in self._acts(found, progress):
-                if number == known and act.study.identity in progress.outgrown:
-                    progress.outgrown.remove(act.study.identity)
-                else:
-                    yield _Item(progress, act, number, attached)
+                progress.taught.append(act.study.identity)
+                yield _Item(progress, None if act.study.identity in old else act, number, attached)
+        if grown:
+            progress.outgrown = sorted(set(last.fresh.split()).difference(progress.taught))
 
     def _acts(self, found: Found, progress: _Progress) -> Iterator[tuple[Act, bool]]:
         root = progress.file.root
-        inside = [] if isinstance(found, Unreadable) or root.filed else unwrap(found)
-        for mail in inside or [found]:
+        for mail in [found] if root.filed else meant_by(found, forgetting=root.label is None):
             if isinstance(mail, Unreadable):
                 self._report(progress, mail)
-            elif not (root.filed and mail.verdict and (mail.verdict == "spam") == (root.label == SPAM)):
-                lesson = study(mail.raw, self._store.model.extractor)
-                yield Act(lesson, root.label, mail.source, progress.file.acted), bool(inside)
+                continue
+            act = Act(study(mail.raw, self._store.model.extractor), root.label, mail.source, progress.file.acted)
+            merely_filed = root.filed and mail.verdict and (mail.verdict == "spam") == (root.label == SPAM)
+            if not merely_filed or self._is_moved_back(act):
+                yield act, mail is not found
+
+    def _is_moved_back(self, act: Act) -> bool:
+        """Whether a user's own move taught the opposite."""
+        lessons = self._store.local.lessons([act.study.identity]).values()
+        return any(old.label not in (None, act.label) and self.scanner.is_filed(old.origin) for old in lessons)
 
     @staticmethod
     def _report(progress: _Progress, found: Unreadable) -> None:

@@ -44,6 +44,7 @@ class _Folder:
     root: Root
     inode: int = 0
     modified: int | None = None
+    arrived: float = 0.0  # moving a folder here leaves its files' times as they were
     names: set[str] = field(default_factory=set)
 
 
@@ -70,12 +71,16 @@ class Scanner:
         self._folders: dict[str, _Folder] = {}
         self._settling: dict[str, tuple[File, float]] = {}
         self._missing = dict.fromkeys(seen.keys(), 0.0)
+        self._homes: dict[int, Root] = {}  # by a folder's inode
         self._last_poll = 0.0  # whatever turns up now was not there then
         self._globbing, self._polling, self._sweeping = _Chore(1.0), _Chore(0.25), _Chore(_SWEEP_SECONDS)
 
     @property
     def waiting(self) -> int:
         return len(self._settling)
+
+    def is_filed(self, path: str) -> bool:
+        return any(root.filed and path.startswith(folder + os.sep) for folder, root in self._roots.items())
 
     def look(self) -> list[File]:
         """The files to read now, in the order of the user's acts."""
@@ -145,11 +150,13 @@ class Scanner:
         except (FileNotFoundError, NotADirectoryError):
             names, folder.modified = set(), None
         except OSError:
-            self._offer(path, folder.root, os.lstat(path) if os.path.lexists(path) else None)  # to be reported
+            self._offer(path, folder, os.lstat(path) if os.path.lexists(path) else None)  # to be reported
             return
         else:
-            sweep |= facts.st_ino != folder.inode
-            folder.inode = facts.st_ino
+            if facts.st_ino != folder.inode:
+                at_home = folder.root.filed or self._homes.get(facts.st_ino) == folder.root
+                folder.inode, folder.arrived, sweep = facts.st_ino, 0.0 if at_home else self._last_poll, True
+                self._homes[facts.st_ino] = folder.root
             folder.modified = facts.st_ctime_ns if abs(time.time() - facts.st_ctime) > _CLOCK_GRAIN else None
             self._missing[path] = 0.0  # in case it was once reported
         old, folder.names = folder.names, names
@@ -182,12 +189,12 @@ class Scanner:
                 self._remove(path)
             return
         except OSError:
-            self._offer(path, folder.root, None)
+            self._offer(path, folder, None)
             return
         folder.names.add(name)
         if not stat.S_ISDIR(facts.st_mode):
-            if not is_leftover(name):
-                self._offer(path, folder.root, facts)
+            if not is_leftover(name, ham=folder.root.label == HAM):
+                self._offer(path, folder, facts)
         elif is_skipped_folder(path, ham=folder.root.label == HAM):
             self._remove(path)  # `tmp` can come before its `cur`
         elif path not in self._folders:
@@ -196,14 +203,14 @@ class Scanner:
             if name in ("cur", "new"):
                 self._consider(f"{parent}/tmp")
 
-    def _offer(self, path: str, root: Root, facts: os.stat_result | None) -> None:
+    def _offer(self, path: str, folder: _Folder, facts: os.stat_result | None) -> None:
         key = key_of(path)
         stamp = (facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns) if facts else (0, 0, 0)
         self._missing.pop(key, None)
         if self._seen.is_unchanged(key, stamp):
             self._settling.pop(path, None)
         elif path not in self._settling or self._settling[path][0].stamp != stamp:
-            file = File(path, root, stamp, min(time.time(), max(stamp[2] / 1e9, self._last_poll)))
+            file = File(path, folder.root, stamp, min(time.time(), max(stamp[2] / 1e9, folder.arrived)))
             self._settling[path] = file, time.monotonic() + (_QUIET if stamp[0] else _QUIET_IF_EMPTY)
 
     def _settled(self, now: float) -> list[File]:

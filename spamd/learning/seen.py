@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from spamd.learning.database import Database
@@ -9,7 +10,7 @@ from spamd.learning.database import Database
 Stamp = tuple[int, int, int]  # size, modification time, change time
 
 _TABLE = (
-    "CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, size, modified, changed, digest, messages, fresh, problem)"
+    "CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, size, modified, changed, digest, taught, fresh, problem)"
     " WITHOUT ROWID"
 )
 
@@ -17,7 +18,7 @@ _TABLE = (
 class Reading(NamedTuple):
     stamp: Stamp
     digest: str = ""
-    messages: int = 0
+    taught: str = ""  # the identities of its messages
     fresh: str = ""  # the lessons that its last message made, which were wrong if the file was still growing
     problem: str = ""
 
@@ -31,10 +32,15 @@ def key_of(path: str) -> str:
 
 
 class Seen:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, feedback: Path) -> None:
         self._database = database
+        self._prefix = f"{feedback}/"
         rows = database.query("SELECT key, size, modified, changed FROM files") if database.has_table("files") else []
-        self._stamps = {os.fsdecode(row[0]): hash(row[1:]) for row in rows}
+        self._stamps = {os.path.join(self._prefix, os.fsdecode(row[0])): hash(row[1:]) for row in rows}
+
+    def _stored(self, key: str) -> bytes:
+        """Relative to the feedback folder, which may be moved with the state."""
+        return os.fsencode(key.removeprefix(self._prefix))
 
     def keys(self) -> set[str]:
         return set(self._stamps)
@@ -44,7 +50,7 @@ class Seen:
 
     def get(self, key: str) -> Reading | None:
         rows = (
-            self._database.query("SELECT * FROM files WHERE key = ?", os.fsencode(key)) if key in self._stamps else []
+            self._database.query("SELECT * FROM files WHERE key = ?", self._stored(key)) if key in self._stamps else []
         )
         return Reading(rows[0][1:4], *rows[0][4:]) if rows else None
 
@@ -52,19 +58,19 @@ class Seen:
         if readings:
             with self._database.writing():
                 self._database.query(_TABLE)
-                rows = [(os.fsencode(key), *reading.stamp, *reading[1:]) for key, reading in readings.items()]
+                rows = [(self._stored(key), *reading.stamp, *reading[1:]) for key, reading in readings.items()]
                 self._database.write("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self._stamps.update({key: hash(reading.stamp) for key, reading in readings.items()})
 
     def drop(self, keys: Iterable[str]) -> None:
         if known := [key for key in keys if key in self._stamps]:
             with self._database.writing():
-                self._database.write("DELETE FROM files WHERE key = ?", [(os.fsencode(key),) for key in known])
+                self._database.write("DELETE FROM files WHERE key = ?", [(self._stored(key),) for key in known])
             for key in known:
                 del self._stamps[key]
 
 
-def problems(database: Database) -> list[tuple[str, str]]:
+def problems(database: Database, feedback: Path) -> list[tuple[str, str]]:
     """Each file that could not be learned, with the cause."""
     rows = database.query("SELECT key, problem FROM files WHERE problem != ''") if database.has_table("files") else []
-    return [(key.decode("utf-8", "replace"), problem) for key, problem in rows]
+    return [(str(feedback / key.decode("utf-8", "replace")), problem) for key, problem in rows]

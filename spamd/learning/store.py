@@ -9,6 +9,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from spamd.bayes.calibration import DEFAULT_CURVE
 from spamd.bayes.counts import Counts
@@ -33,9 +34,8 @@ class Store:
         self.cache = FeatureCache(self.model.extractor, cache_bytes)
         self._verified = False
         self.rebuilds = 0
-        own, replica = self.state.root / "ledger.sqlite", self.state.root / "replica.sqlite"
-        self._replica_only = not settings.ledger and replica.exists() and not own.exists()
-        path = replica if settings.ledger or self._replica_only else own
+        self.replica_only = not settings.ledger and _has_history(self.state.replica)
+        path = self.state.replica if settings.ledger or self.replica_only else self.state.ledger
         self.shared: Ledger | None = None
         if settings.ledger:
             from spamd.learning.postgres import PostgreSQL
@@ -144,8 +144,10 @@ class Store:
                     self.local.advance(edit.head)
 
     def _refuse_replica(self) -> None:
-        if self._replica_only:
-            raise SpamdError(f"{self.state.root} follows a PostgreSQL ledger: give --ledger to change the model")
+        if self.replica_only:
+            raise SpamdError(
+                f"{self.state.root} follows a PostgreSQL ledger: give --ledger, or delete replica.sqlite there to stop"
+            )
 
     def follow(self) -> int:
         """Catch up with the shared ledger, if there is one. Returns how many lessons changed."""
@@ -155,6 +157,11 @@ class Store:
         with contextlib.suppress(LedgerError):  # a new database, or a connection that the server has dropped
             current = self.shared.head() == self.local.head()
         if not current:
+            if not (self.shared.exists() and self.shared.head().revision) and self.local.head().revision:
+                # This host's copy may be the last one.
+                raise LedgerError(
+                    f"{self.shared.database.name} is empty, but had lessons: load a backup with `restore`"
+                )
             self.shared.prepare()
             with self.locked():
                 changed = self._follow()
@@ -188,7 +195,6 @@ class Store:
     def replace_with(self, source: Ledger) -> None:
         """Make the ledger hold exactly the lessons of `source`, in one transaction."""
         self._refuse_replica()
-        self.follow()
         with self.locked(), self.truth.database.writing():
             head = _successor(source.head()._replace(revision=self.truth.head().revision))
             copy(source, self.truth, head)
@@ -206,6 +212,13 @@ def copy(source: Ledger, target: Ledger, head: Head) -> None:
     for batch in source.live():
         target.store(head.revision, [lesson for lesson, _ in batch], {lesson.identity: text for lesson, text in batch})
     target.advance(head)
+
+
+def _has_history(path: Path) -> bool:
+    if not os.path.exists(path):
+        return False
+    with contextlib.closing(SQLite(path)) as database:
+        return Ledger(database).exists() and Ledger(database).head().revision > 0
 
 
 def _successor(head: Head) -> Head:

@@ -1,12 +1,16 @@
 """Opens what wraps mail: compression, zip, tar and UTF-16. Past a limit, an archive is refused before it is used."""
 
 import codecs
+import contextlib
 import importlib
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import IO
+
+import webencodings
 
 from spamd.errors import NotMailError
 from spamd.mail.names import is_leftover, is_skipped_folder
@@ -16,10 +20,11 @@ MOST_EXPANSION = 200  # times the archive's own size
 ALWAYS_ALLOWED_BYTES = 64 << 20
 MOST_MEMBERS = 200_000
 _BLOCK = 1 << 20
+_CHARSET = re.compile(r'charset="?([\w-]+)', re.I)
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\0": "lzma"}
 
 
-def open_archive(file: IO[bytes], head: bytes) -> Iterator[IO[bytes]] | None:
+def open_archive(file: IO[bytes], head: bytes, ham: bool) -> Iterator[IO[bytes]] | None:
     """Each file inside, or None if this is no archive. `file` must be seekable."""
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return _unwrapped(file, "")
@@ -27,8 +32,8 @@ def open_archive(file: IO[bytes], head: bytes) -> Iterator[IO[bytes]] | None:
         if head.startswith(magic):
             return _unwrapped(file, module)
     if head.startswith((b"PK\3\4", b"PK\5\6")):
-        return _zip_members(file)
-    return _tar_members(file) if head[257:262] == b"ustar" else None
+        return _zip_members(file, ham)
+    return _tar_members(file, ham) if head[257:262] == b"ustar" else None
 
 
 def _rewind(file: IO[bytes]) -> int:
@@ -51,7 +56,10 @@ def _unwrapped(file: IO[bytes], module: str) -> Iterator[IO[bytes]]:
     source = importlib.import_module(module).open(file) if module else file
     blocks: Iterable[bytes] = iter(lambda: source.read(_BLOCK), b"")
     if not module:
-        blocks = (text.encode() for text in codecs.iterdecode(blocks, "utf-16", "replace"))
+        blocks = (
+            _as_declared(text) if packed < _BLOCK else text.encode()
+            for text in codecs.iterdecode(blocks, "utf-16", "replace")
+        )
     with tempfile.SpooledTemporaryFile(8 * _BLOCK) as plain:
         for block in blocks:
             plain.write(block)
@@ -60,7 +68,17 @@ def _unwrapped(file: IO[bytes], module: str) -> Iterator[IO[bytes]]:
         yield plain
 
 
-def _zip_members(file: IO[bytes]) -> Iterator[IO[bytes]]:
+def _as_declared(text: str) -> bytes:
+    """An editor that saves a message as UTF-16 leaves its Content-Type as it was."""
+    labels = {label.lower() for label in _CHARSET.findall(text)}
+    encoding = webencodings.lookup(labels.pop()) if len(labels) == 1 else None
+    with contextlib.suppress(UnicodeError):
+        if encoding and not encoding.name.startswith("utf-16"):
+            return bytes(webencodings.encode(text, encoding))
+    return text.encode()
+
+
+def _zip_members(file: IO[bytes], ham: bool) -> Iterator[IO[bytes]]:
     import zipfile
 
     packed = _rewind(file)
@@ -72,32 +90,34 @@ def _zip_members(file: IO[bytes]) -> Iterator[IO[bytes]]:
             raise NotMailError("not mail but an office document")
         if any(member.flag_bits & 1 for member in members):
             raise NotMailError("a zip with a password")
-        wanted = _wanted(names)
+        wanted = _wanted(names, ham)
         for member in members:
             if member.filename in wanted and not member.is_dir():
                 with archive.open(member) as content:
                     yield content
 
 
-def _tar_members(file: IO[bytes]) -> Iterator[IO[bytes]]:
+def _tar_members(file: IO[bytes], ham: bool) -> Iterator[IO[bytes]]:
     import tarfile
 
     packed = _rewind(file)
     with tarfile.open(fileobj=file, mode="r:") as archive:
         members = archive.getmembers()
         _check(packed, sum(member.size for member in members), len(members))
-        wanted = _wanted(archive.getnames())
+        wanted = _wanted(archive.getnames(), ham)
         for member in members:
             if member.name in wanted and member.isfile() and (content := archive.extractfile(member)):
                 yield content
 
 
-def _wanted(names: list[str]) -> set[str]:
+def _wanted(names: list[str], ham: bool) -> set[str]:
     paths = {name: PurePosixPath(name.replace("\\", "/")[-1024:]) for name in names}
     folders = {str(parent) for path in {path.parent for path in paths.values()} for parent in (path, *path.parents)}
-    skipped = {folder for folder in folders - {"."} if is_skipped_folder(folder, is_folder=folders.__contains__)}
+    skipped = {
+        folder for folder in folders - {"."} if is_skipped_folder(folder, ham=ham, is_folder=folders.__contains__)
+    }
     return {
         name
         for name, path in paths.items()
-        if not is_leftover(path.name) and skipped.isdisjoint(map(str, path.parents))
+        if not is_leftover(path.name, ham=ham) and skipped.isdisjoint(map(str, path.parents))
     }

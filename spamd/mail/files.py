@@ -53,15 +53,15 @@ def list_files(path: str, *, ham: bool = False) -> Iterator[tuple[str, str]]:
             if entry.is_dir(follow_symlinks=False):
                 if not is_skipped_folder(entry.path, ham=ham):
                     inner.append(entry.path)
-            elif not is_leftover(name):
+            elif not is_leftover(name, ham=ham):
                 yield entry.path, root if entry.is_symlink() else ""
         folders += reversed(inner)
 
 
-def read_file(path: str, within: str = "", *, single: bool = False) -> Iterator[Found]:
+def read_file(path: str, within: str = "", *, single: bool = False, ham: bool = False) -> Iterator[Found]:
     try:
         with _spooled(sys.stdin.buffer) if path == "-" else open_regular(path, within) as file:
-            yield from read_mailbox(file, path, single=single)
+            yield from read_mailbox(file, path, single=single, ham=ham)
     except OSError as error:
         yield Unreadable(path, describe(error))
 

@@ -1,5 +1,6 @@
 """The messages in a file, whatever its format. The format is told from the content, never from the name."""
 
+import errno
 import io
 import re
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ _SEPARATOR = re.compile(
     rb"\nFrom (?:[^\r\n]{0,300}(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [\w ]{4,13} \d\d?:\d\d[^\r\n]{0,40}|-? ?)\r?\n"
     rb"(?=>From |%b)" % _HEADER
 )
+# Thunderbird keeps what was deleted, or moved to Junk, until the mailbox is compacted.
+_EXPUNGED = re.compile(rb"(?:X-[^\n]*\n){0,3}?X-Mozilla-Status: \w{3}[89a-fA-F]")
 _EMLX = re.compile(rb"(\d{1,10}) *\r?\n(?=%b)" % _HEADER)
 
 
@@ -48,9 +51,18 @@ class Unreadable(NamedTuple):
 Found = Mail | Unreadable
 
 
-def read_mailbox(file: IO[bytes], source: str, *, single: bool = False) -> Iterator[Found]:
-    """With `single`, the file is one message, whatever lines it holds."""
-    found = _guarded(file, single, 0)
+class _How(NamedTuple):
+    single: bool
+    ham: bool
+    depth: int = 0
+
+
+def read_mailbox(file: IO[bytes], source: str, *, single: bool = False, ham: bool = False) -> Iterator[Found]:
+    """With `single`, the file is one message, whatever lines it holds. With `ham`, Junk in an archive is left out.
+
+    Raises OSError if the machine fails; what is wrong with the file comes as Unreadable.
+    """
+    found = _guarded(file, _How(single, ham))
     first, second = next(found), next(found, None)
     if second is None:
         yield _named(first, source)
@@ -64,31 +76,35 @@ def read_mailbox(file: IO[bytes], source: str, *, single: bool = False) -> Itera
 def _named(content: bytes | NotMailError, source: str) -> Found:
     if isinstance(content, NotMailError):
         return Unreadable(source, str(content))
+    if content.endswith(bytes(64)):
+        return Unreadable(source, "incomplete: it ends in zeros, as a download does before it is done")
     return Mail(source, *unstamp(with_crlf(content)))
 
 
-def _guarded(file: IO[bytes], single: bool, depth: int) -> Iterator[bytes | NotMailError]:
+def _guarded(file: IO[bytes], how: _How) -> Iterator[bytes | NotMailError]:
     """At least one result."""
     empty = True
     try:
-        for content in _contents(file, single, depth):
+        for content in _contents(file, how):
             empty = False
             yield content
         if empty:
-            raise NotMailError("an archive with no messages")
+            raise NotMailError("an archive or mailbox with no messages")
     except NotMailError as error:
         yield error
     except Exception as error:  # each unpacker has exceptions of its own for damaged input
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         yield NotMailError(f"damaged or unreadable: {cause(error)}")
 
 
-def _contents(file: IO[bytes], single: bool, depth: int) -> Iterator[bytes | NotMailError]:
+def _contents(file: IO[bytes], how: _How) -> Iterator[bytes | NotMailError]:
     head = file.read(_BLOCK)
     start = blanks.end() if (blanks := _LEADING_BLANKS.match(head)) else 0
     if not _STARTS_AS_MAIL.match(head, start):
         if not head[start:].strip():
             raise NotMailError("an empty file")
-        if unpacked := _unpack(file, head, single, depth):
+        if unpacked := _unpack(file, head, how):
             yield from unpacked
             return
         if emlx := _EMLX.match(head, start):
@@ -99,8 +115,9 @@ def _contents(file: IO[bytes], single: bool, depth: int) -> Iterator[bytes | Not
     if head.startswith(b"From ", start) and b"\n" not in head and b"\r" in head:  # the line ends of old Macs
         file, head, start = io.BytesIO(), with_crlf(_whole(file, head)[start:]), 0
     envelope = _ENVELOPE.match(head, start)
-    if envelope and not single:
-        yield from _split_mbox(file, head[envelope.end() :])
+    if envelope and not how.single:
+        messages = _split_mbox(file, head[envelope.end() :])
+        yield from (each for each in messages if not (how.ham and isinstance(each, bytes) and _EXPUNGED.match(each)))
     else:
         yield _whole(file, head[envelope.end() if envelope else start :])
 
@@ -136,7 +153,7 @@ def _split_mbox(file: IO[bytes], head: bytes) -> Iterator[bytes | NotMailError]:
     yield _too_large() if oversized else bytes(pending)
 
 
-def _unpack(file: IO[bytes], head: bytes, single: bool, depth: int) -> Iterator[bytes | NotMailError] | None:
+def _unpack(file: IO[bytes], head: bytes, how: _How) -> Iterator[bytes | NotMailError] | None:
     """The contents of a container, or None for plain text."""
     for magic, what in _NOT_MAIL.items():
         if head.startswith(magic):
@@ -145,11 +162,11 @@ def _unpack(file: IO[bytes], head: bytes, single: bool, depth: int) -> Iterator[
         from spamd.mail.outlook import from_outlook
 
         return iter([from_outlook(_whole(file, head))])
-    members = open_archive(file, head)
+    members = open_archive(file, head, how.ham)
     if members is None:
         if len(_BINARY.findall(head, 0, 4096)) > 1 + min(len(head), 4096) // 200:
             raise NotMailError("not mail but binary data")
         return None
-    if depth == _MOST_NESTING:
+    if how.depth == _MOST_NESTING:
         raise NotMailError(f"archives nested more than {_MOST_NESTING} deep")
-    return (content for member in members for content in _guarded(member, single, depth + 1))
+    return (content for member in members for content in _guarded(member, how._replace(depth=how.depth + 1)))

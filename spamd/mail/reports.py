@@ -13,6 +13,12 @@ _BOUNCE_SENDER = re.compile(r"mailer-daemon|mail delivery (?:sub)?system|<>", re
 _NOT_REPORTS = re.compile(r"multipart/digest|report-type\W+(?:delivery-status|disposition-notification)", re.I)
 
 
+def meant_by(found: Found, *, forgetting: bool) -> list[Found]:
+    """What teaching with a message means. An index teaches a report as itself, so forgetting one means that too."""
+    inside = unwrap(found) if isinstance(found, Mail) else []
+    return [*inside, found] if forgetting else inside or [found]
+
+
 def unwrap(mail: Mail) -> list[Found]:
     """The attached messages. Empty for a bounce, a digest or a list's post, which are mail in their own right."""
     decoder = Decoder()

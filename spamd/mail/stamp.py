@@ -9,6 +9,7 @@ _FOREIGN = re.compile(rb"\n[Xx]-(?=[Ss][Pp][Aa][Mm])")
 _SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*+", re.I)
 _VERDICT = re.compile(rb"X-Spam-Verdict: (\w+);\s+probability=[\d.]+;\s+id=\w+\r\n")
 _TAG = re.compile(rb"\nX-Spam-Subject-Tag: ([^\r\n]+)")
+_FROM = re.compile(rb"^from:", re.I | re.M)
 _MOST_STARS = 50
 
 
@@ -67,7 +68,8 @@ def unstamp(raw: bytes) -> tuple[bytes, str]:
     if not ours or raw[ours.start() - 1 : ours.start()] != b"\n":
         return raw, ""
     tag = _TAG.search(raw, 0, ours.start())
-    raw = b"\n" + raw[ours.end() :]
+    # Some servers reorder headers. Then ours are not on top, and nothing can be cut.
+    raw = b"\n" + (raw if _FROM.search(raw, 0, ours.start()) else raw[ours.end() :])
     if tag and (subject := _SUBJECT.search(raw)) and raw.startswith(tag[1], subject.end()):
         raw = raw[: subject.end()] + raw[subject.end() + len(tag[1]) :].removeprefix(b" ")
     return raw[1:], ours[1].decode()

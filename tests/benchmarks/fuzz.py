@@ -26,8 +26,9 @@ from tests.support.mail import as_promised, mbox, message, multipart, without_ou
 EXTRACTOR = Extractor(words_only=False)
 SETTINGS = Settings(domains=("ours.example",), deny_senders=(".bad.example",), reject=True)
 STAMP = Stamp("1", "by us", "spam", 1.0, 9.0, 5.0)
-HTML = b"Content-Type: text/html; charset=utf-8\r\n\r\n<style>@media x{} .a{font:0/0 a}</style><!-- c --><p class=a hidden "
-HTML += b"style='color:rgba(1,2,3,0);background:#fff;opacity:.5;left:-9em'>&#x41;&#65;&amp;</p>\xe4\xb8\xad\xe3\x81\x82"
+HTML = b"Content-Type: text/html; charset=utf-8\r\n\r\n<style>@media x{} .a{font:0/0 a}</style><!-- c -->"
+HTML += b"<p class=a hidden style='color:rgba(1,2,3,0);background:#fff;opacity:.5;left:-9em'>"
+HTML += b"&#x41;&#65;&amp;</p>\xe4\xb8\xad\xe3\x81\x82"
 NAMED = b"Content-Type: text/plain; name*0*=utf-8''%41; name*1=b\r\nContent-Transfer-Encoding: base64\r\n\r\nQUJD"
 MIME = multipart(
     HTML, NAMED, b"Content-Type: message/rfc822\r\n\r\n" + message(subject="=?koi8-r?q?=F0?= =?utf-8?b?QQ==?=")

@@ -79,7 +79,25 @@ class Bench:
 
         def chinese():
             text = "".join(
-                chance.choices(["我们", "公司", "提供", "各种", "发票", "价格", "优惠", "欢迎", "来电", "咨询", "的", "会议", "明天", "，"], k=900)
+                chance.choices(
+                    [
+                        "我们",
+                        "公司",
+                        "提供",
+                        "各种",
+                        "发票",
+                        "价格",
+                        "优惠",
+                        "欢迎",
+                        "来电",
+                        "咨询",
+                        "的",
+                        "会议",
+                        "明天",
+                        "，",
+                    ],
+                    k=900,
+                )
             )
             headers = b"Content-Type: text/plain; charset=gbk\r\nContent-Transfer-Encoding: base64\r\n\r\n"
             return with_crlf(HEAD + headers + base64.encodebytes(text.encode("gbk")))

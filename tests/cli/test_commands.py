@@ -174,3 +174,10 @@ def test_the_demo_touches_no_real_state(tmp_path):
     shown = spamd("demo", "--once", SPAMD_STATE=str(tmp_path / "real"), SPAMD_METHOD="nonsense").stdout
     assert "X-Spam-Flag: YES" in shown and "550 5.7.1" in shown and shown.endswith("The demo passed.\n")
     assert not (tmp_path / "real").exists()
+
+
+def test_a_backup_survives_a_mistyped_state_and_replaces_a_ruined_ledger(trained, tmp_path):
+    spamd("backup", "--state", trained, tmp_path / "backup")
+    assert "never held" in spamd("backup", "--state", tmp_path / "typo", tmp_path / "backup", status=2).stderr
+    (trained / "ledger.sqlite").write_bytes(b"ruined" * 999)
+    assert "200 spam and 200 ham" in spamd("restore", "--replace", "--state", trained, tmp_path / "backup").stdout

@@ -261,3 +261,21 @@ def test_the_password_never_shows(cluster, hop, tmp_path, url):
     for words, status in ((["backup", tmp_path / "b"], 2), (["doctor", "--next-hop", hop.address], 1)):
         done = spamd(*words, *flags, status=status)
         assert "SEC" not in done.stdout + done.stderr
+
+
+def test_an_emptied_database_is_refilled_from_a_hosts_copy(host, cluster, database, tmp_path):
+    store = host("a")
+    cluster.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public", database)
+    with pytest.raises(LedgerError, match="restore"):
+        store.follow()
+    spamd("backup", "--state", store.state.root, tmp_path / "copy")
+    spamd("restore", "--state", store.state.root, "--ledger", cluster.url(database), tmp_path / "copy")
+    assert host("b").counts.lessons == (200, 200)
+
+
+def test_one_state_folder_goes_over_and_back(cluster, database, trained, tmp_path):
+    spamd("train", "--state", trained, "--ledger", cluster.url(database), "--spam", "-", input=ODD)
+    assert "give --ledger" in spamd("forget", "--state", trained, "-", input=ODD, status=2).stderr
+    spamd("backup", "--state", trained, "--ledger", cluster.url(database), tmp_path / "back")
+    assert "201 spam" in spamd("restore", "--replace", "--state", trained, tmp_path / "back").stdout
+    assert spamd("forget", "--state", trained, "-", input=ODD).stdout.startswith("1 forgotten")

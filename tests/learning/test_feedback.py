@@ -191,3 +191,37 @@ def test_users_junk_folders(serve, hop, tmp_path):
     assert extra(daemon) == (0, 1) and len(daemon.events("learned")) == 2
     daemon.drop("spam", "by-the-postmaster", tagged)
     daemon.wait_for("learned", 3)
+
+
+def test_rewriting_or_moving_old_files_is_no_new_act(serve, tmp_path):
+    daemon, mail = serve(), [message(id=str(n)) for n in range(3)]
+    box = daemon.drop("spam", "january/box", mbox(mail))
+    daemon.wait_for("learned", 3)
+    daemon.drop("ham", "a", mail[0])
+    daemon.wait_for("learned", 4)
+    (tmp_path / "b").write_bytes(mail[1])
+    spamd("forget", "--state", daemon.state, tmp_path / "b")
+    box.parent.rename(box.parent.with_name("renamed"))
+    settled(daemon)
+    daemon.drop("spam", "renamed/box", mbox(b"Status: RO\r\n" + raw for raw in mail))
+    settled(daemon)
+    daemon.stop()
+    settled(daemon := serve(state=shutil.copytree(daemon.state, tmp_path / "moved")))
+    assert extra(daemon) == (1, 1)
+    (daemon.state / "feedback/spam/renamed").rename(daemon.state / "feedback/ham/all")
+    eventually(lambda: extra(daemon) == (0, 3))
+
+
+def test_a_user_takes_back_a_move_to_junk(serve, hop, tmp_path):
+    inbox, junk = tmp_path / "Maildir/cur", tmp_path / "Maildir/.Junk/cur"
+    for folder in (inbox, junk):
+        folder.mkdir(parents=True)
+    daemon = serve("--watch-spam", junk.parent, "--watch-ham", inbox.parent)
+    daemon.send(ODD)
+    (inbox / "1").write_bytes(hop.deliveries[0].data)
+    settled(daemon)
+    assert extra(daemon) == (0, 0)
+    (inbox / "1").rename(junk / "2")
+    daemon.wait_for("learned", label="spam")
+    (junk / "2").rename(inbox / "3")
+    daemon.wait_for("learned", label="ham")

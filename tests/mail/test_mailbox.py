@@ -190,3 +190,23 @@ def test_index(tmp_path):
     ):
         with pytest.raises(SpamdError, match=complaint):
             read_index(tmp_path / "index", text)
+
+
+def test_junk_and_deleted_mail_are_not_ham():
+    deleted, kept = (b"X-Mozilla-Status: %b\r\n" % flags for flags in (b"0009", b"0001"))
+    members = {
+        "Inbox": mbox([deleted + TWO, kept + ONE]),
+        "Junk": mbox([TWO]),
+        "popstate.dat": b"x",
+        "m/.Trash/cur/1": TWO,
+    }
+    (mail,) = read_mailbox(io.BytesIO(zipped(members)), "file", ham=True)
+    assert essence(mail.raw) == essence(ONE) and len(read(zipped(members))) == 4
+
+
+def test_copies_that_were_transcoded_reordered_or_not_finished():
+    text = "Subject: a\r\nContent-Type: text/plain; charset=koi8-r\r\n\r\nбольшие скидки"
+    assert read(text.encode("utf-16"))[0].raw == text.encode("koi8-r")
+    ours = Stamp("ab12", "from a by b", "ham", 0.1, 1.0, 5.0).headers()
+    assert essence(read(TWO.replace(b"\r\n\r\n", b"\r\n" + ours + b"\r\n"))[0].raw)[0] == essence(TWO)[0]
+    assert "incomplete" in read(ONE + bytes(500))[0].cause
