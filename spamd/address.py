@@ -19,6 +19,10 @@ class Address(NamedTuple):
         host, _, port = text.rpartition(":")
         if not host or not port.isdecimal() or int(port) > 65535 or (":" in host and not host.startswith("[")):
             raise ValueError("expected HOST:PORT or unix:PATH, with lmtp: in front for LMTP")
+        try:
+            host.encode("idna")
+        except UnicodeError:
+            raise ValueError("expected a valid host name") from None
         return cls(host.strip("[]"), int(port), lmtp=lmtp)
 
     @property

@@ -63,7 +63,11 @@ def network(text: str) -> Network:
 def domain(text: str) -> str:
     """In lower-case ASCII. A leading dot stands for every subdomain."""
     match = _matched(r"(\.?)([\w-]+(?:\.[\w-]+)*)\.?", text, "a domain name")
-    return match[1] + (match[2] if text.isascii() else match[2].encode("idna").decode()).lower()
+    if text.isascii():
+        return match[1] + match[2].lower()
+    import idna  # the standard library's is of 2003, and takes straße for strasse
+
+    return match[1] + idna.encode(match[2], uts46=True).decode()
 
 
 def mailbox_pattern(text: str) -> str:

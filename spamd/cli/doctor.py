@@ -16,7 +16,7 @@ from spamd.errors import SpamdError
 from spamd.evaluation.replay import scratch
 from spamd.learning import seen
 from spamd.learning.store import Store
-from spamd.relay import server
+from spamd.relay import server, tls
 from spamd.relay.connection import HopError
 from spamd.relay.next_hop import NextHop
 
@@ -74,7 +74,7 @@ def _configuration(settings: Settings) -> Iterator[Finding]:
 
 def _next_hop(settings: Settings) -> Iterator[Finding]:
     async def ask() -> dict[str, str]:
-        connection = await NextHop(settings).connect(10)
+        connection = await NextHop(settings, tls.for_next_hop(settings)).connect(10)
         connection.quit()
         return connection.extensions
 

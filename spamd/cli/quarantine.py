@@ -14,11 +14,12 @@ from spamd.config import Settings
 from spamd.errors import SpamdError
 from spamd.learning.learner import Act, study, teach
 from spamd.mail.stamp import Stamp
+from spamd.relay import tls
 from spamd.relay.connection import HopError
 from spamd.relay.forward import Forward
 from spamd.relay.next_hop import NextHop
 from spamd.relay.quarantine import Held, Quarantine
-from spamd.relay.replies import Reply
+from spamd.relay.replies import NEXT_HOP_FAILED, Reply
 from spamd.state import State
 
 
@@ -26,7 +27,7 @@ def quarantine(args: Namespace) -> None:
     settings = settings_of(args)
     state = State(settings)
     state.prepare()
-    kept = Quarantine(state.quarantine)
+    kept = Quarantine(state)
     if (args.action == "list") == bool(args.ids):
         raise SpamdError("expected `quarantine list`, `quarantine show ID` or `quarantine release ID...`")
     if args.action == "list":
@@ -38,8 +39,7 @@ def quarantine(args: Namespace) -> None:
     for id in args.ids:
         held, raw = kept.read(id)
         if args.action == "release":
-            _release(args, held, raw)
-            kept.remove(id)
+            _release(args, kept, held, raw)
         elif sys.stdout.isatty():
             for line in raw.decode("utf-8", "replace").expandtabs().split("\r\n"):
                 say(line)
@@ -51,7 +51,7 @@ def _few(held: Held) -> str:
     return ", ".join(held.recipients[:2]) + (f" and {len(held.recipients) - 2} more" if held.recipients[2:] else "")
 
 
-def _release(args: Namespace, held: Held, raw: bytes) -> None:
+def _release(args: Namespace, kept: Quarantine, held: Held, raw: bytes) -> None:
     """Taught first: teaching twice is harmless, and delivering twice is not."""
     with opened(args, cache_bytes=1 << 20) as store:
         lesson = study(raw, store.model.extractor)
@@ -63,28 +63,26 @@ def _release(args: Namespace, held: Held, raw: bytes) -> None:
             raise SpamdError(
                 f"{held.id} stays in the quarantine: next hop {store.settings.next_hop}: {error}"
             ) from None
-    for recipient, reply in replies.items():
+    for recipient, reply in zip(held.recipients, replies, strict=True):
         say(f"{recipient}: {reply}")
-    if not any(reply.ok for reply in replies.values()) or any(400 <= reply.code < 500 for reply in replies.values()):
-        raise SpamdError(f"{held.id} stays in the quarantine: the next hop did not take it for every recipient")
+    if left := [at for at, reply in enumerate(replies) if not reply.ok]:
+        recipients, arguments = [held.recipients[at] for at in left], [held.rcpt_to[at] for at in left]
+        kept.keep(held._replace(recipients=recipients, rcpt_to=arguments), [raw])
+        raise SpamdError(f"{held.id} stays in the quarantine for {', '.join(recipients)}")
+    kept.remove(held.id)
     say(f"Released {held.id}, and learned it as ham")
 
 
-async def _send(settings: Settings, held: Held, stamp: Stamp, raw: bytes) -> dict[str, Reply]:
-    hop = NextHop(settings)
+async def _send(settings: Settings, held: Held, stamp: Stamp, raw: bytes) -> list[Reply]:
+    """The outcome for each recipient."""
+    hop = NextHop(settings, tls.for_next_hop(settings))
     forward = Forward(hop, {})
     try:
         if not (reply := await forward.envelope(f"MAIL {held.mail_from}")).ok:
-            return dict.fromkeys(held.recipients, reply)
-        pairs = zip(held.recipients, held.rcpt_to, strict=True)
-        replies = {address: await forward.envelope(f"RCPT {argument}") for address, argument in pairs}
-        accepted = [address for address, reply in replies.items() if reply.ok]
-        if accepted and not any(400 <= reply.code < 500 for reply in replies.values()):
-            answers = await forward.data(stamp.apply([raw]))
-            if len(answers) < len(accepted):
-                raise HopError("broke off between its replies")
-            return replies | dict(zip(accepted, answers, strict=False))
-        return {address: reply for address, reply in replies.items() if not reply.ok}
+            return [reply] * len(held.recipients)
+        replies = [await forward.envelope(f"RCPT {argument}") for argument in held.rcpt_to]
+        answers = iter(await forward.data(stamp.apply([raw])) if any(reply.ok for reply in replies) else [])
+        return [next(answers, NEXT_HOP_FAILED) if reply.ok else reply for reply in replies]
     finally:
         forward.close()
         hop.close()

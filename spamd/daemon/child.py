@@ -5,11 +5,13 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from spamd.config import Settings
+from spamd.relay.tls import Contexts
 from spamd.tally import Tally
 
 
 class Child(NamedTuple):
     settings: Settings
+    tls: Contexts  # the last good ones, whatever has become of their files
     tally: Tally
     orders: Connection  # new settings after a reload; it closes when the supervisor dies
     listener: socket.socket | None

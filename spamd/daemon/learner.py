@@ -39,7 +39,7 @@ class _Learner:
         self._store = Store(child.settings)
         self._review = Review(self._store)
         self._feedback = Feedback(self._store, child.tally, self._wake.set)
-        self._quarantine = Quarantine(self._store.state.quarantine)
+        self._quarantine = Quarantine(self._store.state)
         self._needed: str | None = None
         self._rebuilds = self._reviewed = 0
         self._last_lesson = self._next_prune = self._next_reminder = 0.0

@@ -33,15 +33,14 @@ _LONGEST_PAUSE = 10.0
 _SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
-def validate(settings: Settings) -> None:
+def validate(settings: Settings) -> tls.Contexts:
     """Everything that can be known to be wrong without connecting anywhere."""
     access.refuse_open_relay(settings)
     listen, hop = settings.listen, settings.next_hop
     same_host = listen.host == hop.host or (hop.is_local and listen.host in ("0.0.0.0", "::", "localhost"))
     if (listen.port, listen.path) == (hop.port, hop.path) and (same_host or hop.host == "localhost"):
         raise SpamdError(f"the next hop {hop} is this relay's own address, so mail would loop")
-    tls.for_clients(settings)
-    tls.for_next_hop(settings)
+    return tls.load(settings)
 
 
 @dataclasses.dataclass
@@ -60,7 +59,7 @@ class Supervisor:
     def __init__(self, load_settings: Callable[[], Settings]) -> None:
         self._load_settings = load_settings
         self._settings = settings = load_settings()
-        validate(settings)
+        self._tls = validate(settings)
         store = Store(settings)
         store.close()
         self._state, self._model = store.state, store.model
@@ -192,7 +191,7 @@ class Supervisor:
         self._tally.claim(row)
         self._start_logging()
         try:
-            slot.run(Child(self._settings, self._tally, orders, listener))
+            slot.run(Child(self._settings, self._tls, self._tally, orders, listener))
         except Exception as error:
             log.error("fault", where=slot.role, error=str(error) if isinstance(error, SpamdError) else fault(error))
             raise SystemExit(1) from None
@@ -205,7 +204,7 @@ class Supervisor:
             new = self._load_settings()
             fixed = [name for name, spec in SPECS.items() if spec.restart and getattr(new, name) != getattr(old, name)]
             new = dataclasses.replace(new, **{name: getattr(old, name) for name in fixed})
-            validate(new)
+            self._tls = validate(new)
         except SpamdError as error:
             log.error("reload_failed", error=str(error))
             return

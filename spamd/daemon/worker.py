@@ -8,13 +8,12 @@ import uvloop
 
 from spamd.bayes.model import Model
 from spamd.bayes.verdict import UNSCORED, Judgement
-from spamd.config import Settings
 from spamd.daemon.child import Child
 from spamd.errors import SpamdError
 from spamd.learning.snapshot import Snapshot, policy_for
 from spamd.log import fault, log
 from spamd.mail.message import Message
-from spamd.relay import server
+from spamd.relay import server, tls
 from spamd.relay.context import Context, Setup
 from spamd.state import State
 
@@ -31,25 +30,22 @@ async def _serve(child: Child, model: Model) -> None:
         counts = snapshot.current()
         return model.judge(counts, model.extractor.features(message)) if counts else UNSCORED
 
-    def adopt(settings: Settings) -> Setup:
-        setup = Setup(settings, judge)
-        model.policy = policy_for(settings)
-        return setup
-
     def obey() -> None:
         if not (settings := child.next_order()):
             loop.remove_reader(child.orders.fileno())
             stop.set()
             return
         try:
-            old, context.setup = context.setup, adopt(settings)
+            old, context.setup = context.setup, Setup(settings, judge, tls.load(settings))
         except SpamdError as error:
             log.error("reload_failed", error=str(error))
         else:
+            model.policy = policy_for(settings)
             old.hop.close()
 
+    model.policy = policy_for(child.settings)
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    context = Context(adopt(child.settings), child.tally)
+    context = Context(Setup(child.settings, judge, child.tls), child.tally)
     loop.set_exception_handler(_log_fault)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     loop.add_reader(child.orders.fileno(), obey)

@@ -21,13 +21,13 @@ T = TypeVar("T")
 class Setup:
     """Everything that a reload replaces. A transaction keeps the one that it began with."""
 
-    def __init__(self, settings: Settings, judge: Judge) -> None:
+    def __init__(self, settings: Settings, judge: Judge, contexts: tls.Contexts) -> None:
         state = State(settings)
         self.settings = settings
         self.judge = judge
-        self.hop = NextHop(settings)
-        self.tls = tls.for_clients(settings)
-        self.quarantine = Quarantine(state.quarantine)
+        self.hop = NextHop(settings, contexts.next_hop)
+        self.tls = contexts.clients
+        self.quarantine = Quarantine(state)
         self.spool_folder = state.spool
 
 

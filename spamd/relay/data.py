@@ -1,11 +1,14 @@
 """The DATA stream in both directions (RFC 5321 4.5.2), in chunks of any size. No I/O."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from spamd.mail.raw import with_crlf
 
 _END = b"\r\n.\r\n"
-_BEGINNINGS = (_END[:4], _END[:3], _END[:2], _END[:1])
+_BEGINNINGS = (_END[:4], _END[:3], _END[:2], _END[:1], b"\n.", b"\n")
+# Some clients, smtplib among them, also double a dot after a bare LF.
+_STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
 
 
 class DataDecoder:
@@ -25,7 +28,7 @@ class DataDecoder:
             self._held = next((tail for tail in _BEGINNINGS if data.endswith(tail)), b"")
             data = data[: len(data) - len(self._held)]
         if data:
-            data, self._skip = with_crlf(data.replace(b"\r\n.", b"\r\n"))[self._skip :], 0
+            data, self._skip = with_crlf(_STUFFING.sub(b"\n", data))[self._skip :], 0
         return data
 
 

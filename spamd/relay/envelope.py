@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 IP = ipaddress.IPv4Address | ipaddress.IPv6Address
 
-_ARGUMENT = re.compile(r'(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^ <>]++))( .*)?', re.I)
+_ARGUMENT = re.compile(
+    r'(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^ <>]++))((?: ++[A-Za-z0-9][\w-]*+(?:=[^ ]*+)?)*+)', re.I
+)
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 _SIZE = re.compile(r" SIZE=(\d{1,20})(?: |$)", re.I)
 _XTEXT = re.compile(r"\+([0-9A-F]{2})")
@@ -26,7 +28,7 @@ class Mailbox(NamedTuple):
         match = _ARGUMENT.fullmatch(argument or "")
         if not match or match[1].upper() != keyword or _CONTROLS.search(match[0]):
             return None
-        size = _SIZE.search(match[4] or "")
+        size = _SIZE.search(match[4])
         return cls(match[0], match[2] or match[3] or "", int(size[1]) if size else 0)
 
 

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import socket
+import ssl
 import time
 
 from spamd.config import Settings
 from spamd.errors import cause
-from spamd.relay import tls
 from spamd.relay.connection import Connection, HopError, HopTimeoutError
 from spamd.relay.envelope import Client, attribute_commands
 
@@ -21,11 +21,11 @@ _ASSUMED = {"SIZE": "", "8BITMIME": "", "SMTPUTF8": "", "DSN": ""}
 
 
 class NextHop:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, context: ssl.SSLContext | None) -> None:
         self.address = settings.next_hop
         self.hostname = settings.hostname or socket.gethostname()
         self._settings = settings
-        self._tls = tls.for_next_hop(settings)
+        self._tls = context
         self._idle: list[Connection] = []
         self._sweeper: asyncio.TimerHandle | None = None
         self._offered = _ASSUMED
@@ -43,6 +43,7 @@ class NextHop:
     async def _ask(self) -> None:
         with contextlib.suppress(HopError):
             self.release(await self.connect(seconds=_PROBE_SECONDS))
+        self._asked = time.monotonic()
 
     def take_idle(self) -> Connection | None:
         while self._idle:

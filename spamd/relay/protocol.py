@@ -20,6 +20,7 @@ from spamd.relay.replies import Reply
 LONGEST_COMMAND = 4096  # DSN and AUTH parameters alone can pass the 512 of RFC 5321
 _LONGEST_DATA = 3600.0  # seconds, so that a dribbling client does not keep a next-hop connection for ever
 _PROXY_SECONDS = 10.0
+_REPLIES_A_TURN = 64  # to pipelined commands, before other sessions are heard
 _CHUNK = 1 << 18
 
 logging.getLogger("mail.log").disabled = True
@@ -55,6 +56,7 @@ class Protocol(SMTP):
         )
         self.waiting = False  # for the next hop, which is not the client's idleness
         self._deadline = 0.0
+        self._replies = 0
 
     @property
     def encrypted(self) -> bool:
@@ -94,23 +96,35 @@ class Protocol(SMTP):
         else:
             self.hang_up(replies.TIMED_OUT)
 
+    def eof_received(self) -> bool:
+        # Closed here: aiosmtpd leaves that to its task, which may be cancelled before it has begun.
+        super().eof_received()
+        return False
+
     def send(self, data: bytes) -> None:
         transport = cast(asyncio.Transport | None, self.transport)
         if transport and not transport.is_closing():
             transport.write(data)
 
     def hang_up(self, reply: Reply) -> None:
+        if self._original_transport and self.session and not self.session.ssl:
+            # In mid-handshake nothing can be said, and asyncio would not report the loss.
+            cast(asyncio.Transport, self._original_transport).abort()
+            self.loop.call_soon(self.connection_lost, None)
+            return
         self.send(bytes(reply))
-        if transport := cast(asyncio.Transport | None, self._original_transport or self.transport):
-            assert self.transport
+        if self.transport:
             self.transport.close()
             # A client that reads nothing would keep a closing connection open.
-            self.loop.call_later(2, transport.abort)
+            self.loop.call_later(2, cast(asyncio.Transport, self._original_transport or self.transport).abort)
 
     async def say(self, *answers: Reply) -> None:
         self.send(b"".join(map(bytes, answers)))
         self._reset_timeout()
         await self._writer.drain()
+        self._replies += 1
+        if self._replies % _REPLIES_A_TURN == 0:
+            await asyncio.sleep(0)
 
     async def push(self, status: str | bytes) -> None:
         """aiosmtpd's own replies, some of which quote the client."""

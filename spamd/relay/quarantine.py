@@ -6,10 +6,10 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import SpamdError
+from spamd.state import State
 
 _ID = re.compile(r"[0-9a-f]{16}")
 
@@ -29,13 +29,13 @@ class Held(NamedTuple):
 
 
 class Quarantine:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, state: State) -> None:
+        self._state, self._folder = state, state.quarantine
 
     def keep(self, held: Held, chunks: Iterable[bytes]) -> None:
         draft = self._folder / f".{held.id}"
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with open(self._state.open(draft, os.O_EXCL), "wb") as file:
                 file.write(json.dumps(held._asdict()).encode() + b"\n")
                 file.writelines(chunks)
             draft.rename(self._folder / held.id)
@@ -45,7 +45,7 @@ class Quarantine:
     def __iter__(self) -> Iterator[Held]:
         """Oldest first: an id begins with the time."""
         for name in sorted(filter(_ID.fullmatch, os.listdir(self._folder))):
-            with contextlib.suppress(FileNotFoundError, ValueError), open(self._folder / name, "rb") as file:
+            with contextlib.suppress(FileNotFoundError, ValueError, TypeError), open(self._folder / name, "rb") as file:
                 yield Held(**json.loads(file.readline()))
 
     def read(self, id: str) -> tuple[Held, bytes]:
@@ -56,7 +56,7 @@ class Quarantine:
                 return Held(**json.loads(file.readline())), file.read()
         except FileNotFoundError:
             raise SpamdError(f"no message {id!r} in the quarantine; see `spamd quarantine list`") from None
-        except ValueError:
+        except (ValueError, TypeError):
             raise SpamdError(f"{self._folder / id} is damaged") from None
 
     def remove(self, id: str) -> None:

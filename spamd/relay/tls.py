@@ -1,12 +1,22 @@
 """TLS contexts from the settings."""
 
 import ssl
+from typing import NamedTuple
 
 from spamd.config import Settings
 from spamd.errors import SpamdError, cause
 
 
-def for_clients(settings: Settings) -> ssl.SSLContext | None:
+class Contexts(NamedTuple):
+    clients: ssl.SSLContext | None = None
+    next_hop: ssl.SSLContext | None = None
+
+
+def load(settings: Settings) -> Contexts:
+    return Contexts(_for_clients(settings), for_next_hop(settings))
+
+
+def _for_clients(settings: Settings) -> ssl.SSLContext | None:
     if not settings.tls_cert:
         if settings.tls_key:
             raise SpamdError("tls_key is set, but tls_cert is not")

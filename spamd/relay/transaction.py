@@ -129,10 +129,10 @@ class Transaction:
             raise
         answers = [answer.with_id(self.id) for answer in answers or [replies.LOCAL_FAULT]]
         answers += answers[-1:] * (len(self.recipients) - len(answers))
-        if any(answer.ok for answer in answers):
+        if len(set(answers)) > 1:
             pairs = zip(self.recipients, answers, strict=True)
             self._refused |= {recipient.address: str(answer) for recipient, answer in pairs if not answer.ok}
-        elif action in ("passed", "tagged"):
+        if action in ("passed", "tagged") and not any(answer.ok for answer in answers):
             action = ""
         self.end(min(answers), action)
         return answers
@@ -194,6 +194,8 @@ class Transaction:
 
     async def _quarantine(self, judgement: Judgement) -> bool:
         """A message that cannot be kept is not rejected either, but tagged."""
+        if self._size > self._settings.quarantine_size // 2:
+            return False
         held = Held(
             self.id,
             time.time(),

@@ -66,8 +66,8 @@ class Bench:
         words = b" ".join(
             raw.partition(b"\r\n\r\n")[2] for raw in self._wire[3000:3100] if b"<" not in raw[-500:]
         ).split()
-        cell = b'<tr><td class="c%d" style="font-size:0;padding:%dpx"><a href="https://a.example/%d" style="font-size:14px;'
-        cell += b'color:#333333;font-family:Arial,sans-serif">%b</a></td></tr>\n'
+        cell = b'<tr><td class="c%d" style="font-size:0;padding:%dpx"><a href="https://a.example/%d" '
+        cell += b'style="font-size:14px;color:#333333;font-family:Arial,sans-serif">%b</a></td></tr>\n'
 
         def newsletter():
             rows = (

@@ -35,6 +35,7 @@ def test_version():
         (["status", "--stop-words", "/no/such/words"], "/no/such/words"),
         (["status", "--colour"], "--colour"),
         (["serve", "--listen", "10025"], "--listen: expected HOST:PORT"),
+        (["serve", "--next-hop", "a..b:25"], "valid host name"),
         (["serve", "--next-hop", "localhost:10025"], "own address"),
         (["serve", "--tls-cert", "/no/such.pem"], "/no/such.pem"),
         (["serve", "--reject", "--reject-cost=2"], "below the tag threshold"),

@@ -21,6 +21,8 @@ def test_the_unit_is_valid_and_hardened(tmp_path, needs):
     needs("systemd-analyze", "systemd-sysusers", root=True)
     unit = tmp_path / "spamd-relay.service"
     unit.write_text(shipped("systemd/spamd-relay.service", {"/opt/spamd-relay": sys.prefix}))
+    (tmp_path / "spamd-relay.service.d").mkdir()
+    shutil.copy(ROOT / "deploy/systemd/port-25.conf", tmp_path / "spamd-relay.service.d")
     verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert verified.returncode == 0 and "spamd-relay" not in verified.stderr
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True)

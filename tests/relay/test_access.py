@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from spamd.relay.quarantine import Quarantine
 from tests.support.daemon import Wire, eventually, spamd, status_of
+from tests.support.hop import Hop
 from tests.support.mail import synthetic, without_ours
 
 HAM, SPAM = synthetic("ham", 900), synthetic("spam", 900)
@@ -20,7 +20,7 @@ def test_it_will_not_start_as_an_open_relay(tmp_path, flags):
 
 
 def test_other_clients_are_held_to_our_domains(serve):
-    daemon = serve("--domains=ours.example,.sub.example,bücher.example", "--trusted-networks=127.0.0.2")
+    daemon = serve("--domains=ours.example,.sub.example,bücher.example,strasse.example", "--trusted-networks=127.0.0.2")
     ours = [
         "a@ours.example",
         "A+b@OURS.example",
@@ -32,6 +32,7 @@ def test_other_clients_are_held_to_our_domains(serve):
     others = ["a@other.example", "a%other.example@ours.example", "other.example!a@ours.example", "a@notours.example"]
     others += ['"a@other.example"@ours.example', "a@other.example@ours.example", "@ours.example:a@other.example", "a"]
     others += ["@other.example:a@ours.example", "a@ours.example.other.example", "a@[127.0.0.1]", "a@sub.example", ""]
+    others += ["a@straße.example"]
     others += ["a％other.example@ours.example", "=?utf-8?q?a=40b?=@ours.example", "a@other.example(@ours.example"]
     for source, refusal in (("127.0.0.1", "554"), ("127.0.0.2", "250")):
         with Wire(daemon.port, source=source) as client:
@@ -102,9 +103,21 @@ def test_the_quarantine_is_bounded_and_what_it_cannot_keep_is_tagged(serve):
     folder = daemon.state / "quarantine"
     for _ in range(8):
         daemon.send(SPAM)
-    eventually(lambda: 0 < len(list(Quarantine(folder))) <= 3)
+    eventually(lambda: 0 < len(os.listdir(folder)) <= 3)
+    assert daemon.send(SPAM + b" " * 3000 + b"\r\n")["action"] == "tagged"
     for path in folder.iterdir():
         os.utime(path, (0, 0))
     eventually(lambda: not os.listdir(folder))
     folder.rmdir()
     assert daemon.send(SPAM)["action"] == "tagged"
+
+
+def test_a_release_is_kept_for_just_the_recipients_that_did_not_get_it(serve, closing):
+    id = (daemon := serve(*REJECTING)).send(SPAM, recipients=["a@b", "full@b"])["id"]
+    hop = closing(Hop(lmtp=True))
+    hop.script["DOT"] = {b"RCPT TO:<full@b>": "552 5.2.2 over quota"}.get
+    release = ["quarantine", "release", id, "--state", daemon.state, "--next-hop", hop.address]
+    assert spamd(*release, status=2).stderr.endswith("quarantine for full@b\n")
+    hop.script = {}
+    spamd(*release)
+    assert [each.recipients for each in hop.deliveries] == [[b"RCPT TO:<a@b>"], [b"RCPT TO:<full@b>"]]

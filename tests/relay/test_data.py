@@ -19,7 +19,9 @@ def test_any_stream_decodes_the_same_however_it_is_cut():
         )
         sent, _, rest = (b"\r\n" + stream).partition(b"\r\n.\r\n")
         lines = (sent + b"\r\n").split(b"\r\n")[1:]
-        expected = b"\r\n".join(re.sub(rb"\r|\n", b"\r\n", line.removeprefix(b".")) for line in lines)
+        expected = b"\r\n".join(
+            re.sub(rb"\r|\n", b"\r\n", line.removeprefix(b".").replace(b"\n..", b"\n.")) for line in lines
+        )
         decoder, chunks, decoded = DataDecoder(), pieces(stream, chance), []
         while decoder.rest is None:
             decoded.append(decoder.feed(chunks.pop(0)))

@@ -11,7 +11,7 @@ from spamd.address import Address
 from spamd.bayes.verdict import UNSCORED
 from spamd.config import Settings
 from spamd.mail.stamp import Stamp
-from spamd.relay import server
+from spamd.relay import server, tls
 from spamd.relay.context import Context, Setup
 from spamd.relay.forward import Forward
 from spamd.tally import Tally
@@ -122,7 +122,7 @@ def in_process(hop, tmp_path):
     async def run():
         stops.append((asyncio.get_running_loop(), asyncio.Event()))
         settings = Settings(state=tmp_path, next_hop=Address.parse(hop.address))
-        await server.serve(listener, Context(Setup(settings, judge), Tally()), stops[0][1])
+        await server.serve(listener, Context(Setup(settings, judge, tls.load(settings)), Tally()), stops[0][1])
 
     port, thread = listener.getsockname()[1], threading.Thread(target=lambda: asyncio.run(run()))
     thread.start()

@@ -72,7 +72,8 @@ def test_arguments_reach_the_next_hop_as_they_came(serve, hop):
     ]
     daemon = serve()
     with Wire(daemon.port) as client:
-        assert client.ask(b"MAIL FROM:<a\rRSET@example.net>").startswith("501")
+        for bad in (b"MAIL FROM:<a\rRSET@example.net>", b"MAIL FROM:<a@example.net> <b@other.example>"):
+            assert client.ask(bad).startswith("501")
         assert [client.ask(command)[:3] for command in [*commands, b"DATA", HAM + b"."]] == ["250"] * 4 + ["354", "250"]
     assert [hop.deliveries[0].mail, *hop.deliveries[0].recipients] == commands
     assert daemon.wait_for("message")["recipients"][1:] == ["почта@пример.example", "bare?@example.org"]

@@ -1,5 +1,6 @@
 """TLS, Unix sockets, LMTP, and the ways of naming the original client."""
 
+import os
 import signal
 import socket
 import ssl
@@ -8,7 +9,7 @@ import struct
 import pytest
 import trustme
 
-from tests.support.daemon import Wire
+from tests.support.daemon import Wire, eventually
 from tests.support.hop import EXTENSIONS, HANG_UP, Hop
 from tests.support.mail import message, without_ours
 
@@ -134,3 +135,26 @@ def test_proxy_protocol_and_xclient(serve, closing):
     hop.extensions = EXTENSIONS
     hop.drop_connections()
     assert "XCLIENT" in daemon.send(HAM)["error"]
+
+
+def test_clients_that_vanish_or_stall_in_the_handshake_free_their_places(serve, tmp_path, closing):
+    issue(pem := tmp_path / "relay.pem")
+    daemon = serve("--tls-cert", pem, "--max-connections=2")
+    for _ in range(200):
+        socket.create_connection(("127.0.0.1", daemon.port)).close()
+    eventually(lambda: closing(Wire(daemon.port)).greeting.startswith("220"), 5)
+    daemon.stop()
+    daemon = serve("--tls-cert", pem, "--max-connections=2", "--idle-timeout=0.5")
+    for _ in range(2):
+        assert closing(Wire(daemon.port)).ask(b"STARTTLS").startswith("220")
+    eventually(lambda: closing(Wire(daemon.port)).greeting.startswith("220"), 5)
+
+
+def test_a_worker_that_is_restarted_keeps_the_last_good_certificate(serve, tmp_path):
+    context = issue(pem := tmp_path / "relay.pem")
+    daemon = serve("--tls-cert", pem)
+    pem.write_text("half a certificate")
+    os.kill(daemon.pids("worker")[0], signal.SIGKILL)
+    daemon.wait_for("started", 2, role="worker")
+    with daemon.client() as client:
+        assert client.starttls(context=context)[0] == 220
