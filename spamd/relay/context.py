@@ -1,9 +1,9 @@
 """What the sessions of one worker share."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from spamd.bayes.verdict import Judgement
 from spamd.config import Settings
@@ -36,16 +36,9 @@ class Context:
         self.setup = setup
         self.tally = tally
         self.stopping = False
-        self.tasks: set[asyncio.Task[Any]] = set()
+        self.finishing = 0  # transactions past their final dot, whose clients may have left
         # One thread: more would only take turns at the interpreter away from the loop.
         self._thread = ThreadPoolExecutor(1)
 
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """A task that outlives its client's connection."""
-        task = asyncio.create_task(work)
-        self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
-        return task

@@ -7,15 +7,18 @@ import asyncio
 import collections
 import logging
 import ssl
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, cast
 
+import aiosmtpd.smtp
 from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
 
 from spamd.log import fault, log
 from spamd.relay import replies
 from spamd.relay.data import DataDecoder
 from spamd.relay.replies import Reply
+
+T = TypeVar("T")
 
 LONGEST_COMMAND = 4096  # DSN and AUTH parameters alone can pass the 512 of RFC 5321
 _LONGEST_DATA = 3600.0  # seconds, so that a dribbling client does not keep a next-hop connection for ever
@@ -25,6 +28,7 @@ _CHUNK = 1 << 18
 
 logging.getLogger("mail.log").disabled = True
 logging.getLogger("mail.debug").disabled = True
+aiosmtpd.smtp.sanitized_log = lambda *_, **__: None  # it prepares each command for that log, twice
 
 
 class _NoHooks:
@@ -148,6 +152,18 @@ class Protocol(SMTP):
         except Exception:  # the client has gone, or sent a broken PROXY header
             if self.transport:
                 self.transport.close()
+
+    async def uninterrupted(self, work: Callable[[Callable[[], bool]], Awaitable[T]]) -> T:
+        """aiosmtpd cancels the session when the client leaves. `work` is not cancelled, but can ask if it has left."""
+        session, stand_in = self._handler_coroutine, self.loop.create_future()
+        self._handler_coroutine = cast(asyncio.Task[None], stand_in)
+        try:
+            result = await work(stand_in.cancelled)
+        finally:
+            self._handler_coroutine = session
+        if stand_in.cancelled():
+            raise asyncio.CancelledError
+        return result
 
     async def read_data(self, receive: Callable[[bytes], None]) -> None:
         decoder = DataDecoder()

@@ -84,7 +84,7 @@ async def serve(listener: socket.socket, context: Context, stop: asyncio.Event) 
         for session in list(sessions):
             session.stop_if_idle()
         await asyncio.sleep(0.02)
-        if not (sessions or context.tasks) or loop.time() > deadline:
+        if not (sessions or context.finishing) or loop.time() > deadline:
             break
     for session in list(sessions):
         session.hang_up(replies.SHUTTING_DOWN)

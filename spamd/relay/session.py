@@ -157,14 +157,13 @@ class Session(Protocol):
         await self.say(replies.GO_AHEAD)
         await self.read_data(transaction.receive)
         self._transaction, self._finishing, self._xforward = None, True, {}
+        self._context.finishing += 1
         try:
-            # Shielded: if the client leaves now, the next hop's answer must still be heard and logged.
-            answers = await self._patiently(asyncio.shield(self._context.spawn(transaction.finish())))
-        except asyncio.CancelledError:
-            transaction.client_gone = True
-            raise
+            # If the client leaves now, the next hop's answer must still be heard and logged.
+            answers = await self._patiently(self.uninterrupted(transaction.finish))
         finally:
             self._finishing = False
+            self._context.finishing -= 1
         return await self.say(*(answers if self._lmtp else answers[:1]))
 
     async def smtp_RSET(self, arg: str | None) -> None:

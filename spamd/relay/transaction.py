@@ -6,6 +6,7 @@ message passes as `unscored`.
 
 import os
 import time
+from collections.abc import Callable
 from email.utils import formatdate
 from functools import lru_cache
 
@@ -38,7 +39,6 @@ class Transaction:
     def __init__(self, context: Context, client: Client, trusted: bool, xforward: dict[str, str], sender: Mailbox):
         self.id = f"{int(time.time()):08x}{os.urandom(4).hex()}"
         self.recipients: list[Mailbox] = []
-        self.client_gone = False
         self._context, self._setup, self._settings = context, context.setup, context.setup.settings
         self._client, self._trusted, self._sender = client, trusted, sender
         self._origin = parse_ip(xforward.get("ADDR", "")) or client.address if xforward else client.address
@@ -113,13 +113,13 @@ class Transaction:
                 self._failure, self._error = replies.NO_SPACE, f"spool: {cause(error)}"
         self._spool.close()
 
-    async def finish(self) -> list[Reply]:
+    async def finish(self, client_left: Callable[[], bool]) -> list[Reply]:
         """The final reply for each recipient. Raises nothing, and ends the transaction."""
         self._received = time.perf_counter()
         action, answers = "", [self._failure] if self._failure else []
         try:
             if not answers:
-                action, answers = await self._decide()
+                action, answers = await self._decide(client_left)
         except HopError as error:
             answers = [self._hop_failed(error)]
         except Exception as error:
@@ -146,7 +146,7 @@ class Transaction:
             self._error = f"scoring: {fault(error)}"
             return UNSCORED
 
-    async def _decide(self) -> tuple[str, list[Reply]]:
+    async def _decide(self, client_left: Callable[[], bool]) -> tuple[str, list[Reply]]:
         settings, context = self._settings, self._context
         judgement = self._score() if self._size <= _SCORED_ON_LOOP else await context.off_loop(self._score)
         self._scored = time.perf_counter()
@@ -170,7 +170,7 @@ class Transaction:
             (settings.subject_tag or "") if spam else "",
             not self._message or any(name == "subject" for name, _ in self._message.headers),
         )
-        answers = await self._forward.data(stamp.apply(self._spool.chunks()), lambda: not self.client_gone)
+        answers = await self._forward.data(stamp.apply(self._spool.chunks()), lambda: not client_left())
         if not answers:
             return "abandoned", []
         self._hop_said = str(answers[0])
