@@ -21,14 +21,15 @@ class DataDecoder:
 
     def feed(self, chunk: bytes) -> bytes:
         data = self._held + chunk
-        end = data.find(_END)
+        dotted = b"." in data  # base64 has none, and this search is by far the quickest
+        end = data.find(_END) if dotted else -1
         if end >= 0:
             data, self.rest = data[: end + 2], data[end + len(_END) :]
         else:
             self._held = next((tail for tail in _BEGINNINGS if data.endswith(tail)), b"")
             data = data[: len(data) - len(self._held)]
         if data:
-            data, self._skip = with_crlf(_STUFFING.sub(b"\n", data))[self._skip :], 0
+            data, self._skip = with_crlf(_STUFFING.sub(b"\n", data) if dotted else data)[self._skip :], 0
         return data
 
 
@@ -39,4 +40,4 @@ def stuffed(chunks: Iterable[bytes]) -> Iterator[bytes]:
         if chunk:
             lead = b"." if at_line_start and chunk.startswith(b".") else b""
             at_line_start = chunk.endswith(b"\n")
-            yield lead + chunk.replace(b"\n.", b"\n..")
+            yield lead + chunk.replace(b"\n.", b"\n..") if b"." in chunk else chunk
