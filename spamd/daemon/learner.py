@@ -11,7 +11,7 @@ import time
 
 from spamd.config import Settings
 from spamd.daemon.child import Child
-from spamd.errors import SpamdError
+from spamd.errors import LedgerError, SpamdError
 from spamd.learning.feedback import Feedback
 from spamd.learning.review import Review
 from spamd.learning.snapshot import policy_for
@@ -23,11 +23,20 @@ _TICK = 0.4  # seconds between looks when nothing happens
 _BUSY_TICK = 0.03
 _REVIEW_AFTER = 0.3  # seconds of quiet in the folder
 _REMIND_EVERY = 30.0
+_REOPEN_AFTER = 6.0
 
 
 def run(child: Child) -> None:
     os.nice(5)
-    _Learner(child).run()
+    try:
+        learner = _Learner(child)
+    except LedgerError as error:
+        child.tally.set("learner_ready", 1)
+        child.tally.set("ledger_failing", 1)
+        log.error("ledger_failed", error=str(error), seconds_behind=None, files_waiting=None)
+        child.orders.poll(_REOPEN_AFTER)
+        return  # the supervisor starts another
+    learner.run()
 
 
 class _Learner:

@@ -19,11 +19,12 @@ from spamd.bayes.features import preload
 from spamd.config import SPECS, Settings
 from spamd.daemon import learner, worker
 from spamd.daemon.child import Child
-from spamd.errors import SpamdError
-from spamd.learning.snapshot import policy_for
+from spamd.errors import LedgerError, SpamdError
+from spamd.learning.snapshot import Snapshot, model_for, policy_for
 from spamd.learning.store import Store
 from spamd.log import fault, log
 from spamd.relay import access, server, tls
+from spamd.state import State
 from spamd.tally import Tally
 
 _COUNTS_WAIT = 10.0  # seconds that the port stays shut for a rebuild of the counts; after that mail passes unscored
@@ -60,9 +61,14 @@ class Supervisor:
         self._load_settings = load_settings
         self._settings = settings = load_settings()
         self._tls = validate(settings)
-        store = Store(settings)
-        store.close()
-        self._state, self._model = store.state, store.model
+        self._state, self._model = State(settings), model_for(settings)
+        try:
+            Store(settings).close()
+        except LedgerError:
+            # A full disk, say. If the last counts are whole, mail flows on them while the learner keeps trying.
+            snapshot = Snapshot(self._state, self._model)
+            if not snapshot.current() or snapshot.is_damaged():
+                raise
         self._slots = [_Slot("learner", learner.run)]
         self._tally = Tally(settings.processes + 3)
         self._signals: list[int] = []

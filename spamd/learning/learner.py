@@ -10,6 +10,7 @@ from spamd.bayes.counts import SPAM
 from spamd.bayes.features import Extractor, Features
 from spamd.bayes.methods import FULL_WEIGHT, surprise
 from spamd.learning.edit import Edit
+from spamd.learning.ledger import batches
 from spamd.learning.lesson import Kind, Lesson
 from spamd.learning.review import owe
 from spamd.learning.store import Store
@@ -123,22 +124,27 @@ class Reversal(NamedTuple):
 
 def roll_back(store: Store, since: float, *, dry_run: bool) -> tuple[list[Reversal], int]:
     """Undo what was taught from `since` on. Also counts the lessons forgotten since, whose text is gone for good."""
+    recent = store.local.select("learned >= ? ORDER BY learned", since)
     reversals = []
-    with store.editing() as edit:
-        recent = edit.ledger.select("learned >= ? ORDER BY learned", since)
-        live = [lesson for lesson in recent if lesson.label is not None]
-        edit.fetch(lesson.identity for lesson in live)
-        for lesson in live:
-            earlier = [act for act in orjson.loads(lesson.history) if act[0] < since]
-            restored = Lesson(lesson.identity, None, acted=time.time())
-            if earlier:
-                learned, label, kind, origin = earlier.pop()
-                restored = lesson._replace(label=label, kind=kind, origin=origin, learned=learned, turn=0.0)
-                restored = restored._replace(weight=FULL_WEIGHT // 4, history=orjson.dumps(earlier).decode())
-            reversals.append(Reversal(lesson, restored.label))
+    # In short transactions, which a shared ledger allows. A rollback that is cut short can be run again.
+    for batch in batches((lesson.identity for lesson in recent if lesson.label is not None), 500):
+        with store.editing() as edit:
+            edit.fetch(batch)
+            for lesson in map(edit.get, batch):
+                if lesson and lesson.label is not None:
+                    restored = _as_before(lesson, since)
+                    reversals.append(Reversal(lesson, restored.label))
+                    if not dry_run:
+                        edit.put(restored)
             if not dry_run:
-                edit.put(restored)
-        if reversals and not dry_run:
-            # The other lessons were weighed against the bad ones.
-            owe(edit, store.counts, sum(store.counts.lessons))
-    return reversals, len(recent) - len(live)
+                owe(edit, store.counts, sum(store.counts.lessons))  # the others were weighed against the bad ones
+    return reversals, sum(lesson.label is None for lesson in recent)
+
+
+def _as_before(lesson: Lesson, since: float) -> Lesson:
+    earlier = [act for act in orjson.loads(lesson.history) if act[0] < since]
+    if not earlier:
+        return Lesson(lesson.identity, None, acted=time.time())
+    learned, label, kind, origin = earlier.pop()
+    restored = lesson._replace(label=label, kind=kind, origin=origin, learned=learned, turn=0.0)
+    return restored._replace(weight=FULL_WEIGHT // 4, history=orjson.dumps(earlier).decode())

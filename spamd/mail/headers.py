@@ -12,7 +12,8 @@ HEADER_BUDGET = 48 << 10
 _FIELD = rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+"
 _BLOCK = re.compile(rb"(?:(?:%b|>?From .*+)(?:\n|\Z))*+" % _FIELD)
 _FIELDS = re.compile(r"^([!-9;-~]++)[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)", re.M)
-_EIGHT_BIT_FIELD = re.compile(_FIELD)
+_ONE_FIELD = re.compile(_FIELD)
+_CHARSET = re.compile(rb'charset="?(?!utf-)([\w-]{1,40})', re.I)
 _ESSENTIAL = re.compile(rb"\n(?:content-type|content-transfer-encoding|subject|from):.{0,999}(?:\n[ \t].{0,999}){0,9}")
 _PARAMETER = re.compile(r';\s*+([\w-]++)(\*\d*+\*?)?\s*+=\s*+(?:"([^"]*+)"?|([^;\s]*+))')
 
@@ -48,12 +49,20 @@ def parse(block: bytes, decoder: Decoder) -> Headers:
     if block.isascii():
         text = decoder.text(block)
     else:
-        # Only the 8-bit fields: the rest is noise to the guess, and may be in another charset.
-        text = "\n".join(decoder.text(field) for field in _EIGHT_BIT_FIELD.findall(block))
+        # Field by field. RFC 6532 allows UTF-8; other raw text is, as mail clients take it, in the body's charset.
+        label = match[1].decode().lower() if (match := _CHARSET.search(block)) else ""
+        fields = _ONE_FIELD.findall(block)
+        text = "\n".join(decoder.text(field, _label(field, label)) for field in fields)
     return [
         (name.lower(), decoder.words(value) if "=?" in value and name.lower() != "content-type" else value)
         for name, value in _FIELDS.findall(text.replace("\r", ""))
     ]
+
+
+def _label(field: bytes, of_body: str) -> str:
+    if field.isascii():
+        return ""
+    return "utf-8" if field.decode("utf-8", "ignore").encode() == field else of_body
 
 
 def first(headers: Headers) -> dict[str, str]:

@@ -105,6 +105,16 @@ def test_counts_that_are_damaged_or_deleted_are_rebuilt(serve, trained):
     assert daemon.send(HAM)["verdict"] == "spam"
 
 
+def test_it_starts_on_the_last_counts_when_the_ledger_cannot_be_opened(serve, trained):
+    good = (ledger := trained / "ledger.sqlite").read_bytes()
+    ledger.write_bytes(b"ruined" * 999)
+    daemon = serve()
+    daemon.drop("spam", "a", HAM)
+    assert daemon.send(SPAM)["verdict"] == "spam" and daemon.wait_for("ledger_failed")
+    ledger.write_bytes(good)
+    daemon.wait_for("learned")
+
+
 def test_a_full_disk_stops_no_mail_and_loses_no_lesson(serve, trained, tmp_path, needs):
     needs("unshare", root=True)
     (disk := tmp_path / "disk").mkdir()

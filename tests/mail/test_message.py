@@ -96,6 +96,13 @@ def test_same_words_in_any_charset(text, charsets, expected, declared):
         assert {word_key(word) for word in expected} <= set(EXTRACTOR.features(read).keys.tolist())
 
 
+@pytest.mark.parametrize(("word", "charset"), [("发票", "gb2312"), ("да", "koi8-r"), ("да", "windows-1251")])
+def test_a_raw_subject_too_short_to_guess_is_in_the_bodys_charset(word, charset):
+    for subject in (word.encode(charset), word.encode()):
+        raw = b"Subject: %b\r\nContent-Type: text/plain; charset=%b\r\n\r\n" % (subject, charset.encode())
+        assert read_message(raw).subject == word
+
+
 def test_identity_survives_delivery_and_tells_messages_apart():
     raw = message("From here on\n>From there\nend", "Prices")
     delivered = b"Return-Path: <a@b>\r\nStatus: RO\r\n" + raw.replace(b"\nFrom h", b"\n>From h") + b"\r\n\r\n"
