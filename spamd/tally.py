@@ -3,6 +3,8 @@
 import mmap
 from bisect import bisect_left
 
+from spamd.bayes.verdict import VERDICTS
+
 ACTIONS = ("passed", "tagged", "rejected", "deferred", "refused", "abandoned")
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, float("inf"))
 _GAUGES = ("connections", "workers", "learner_ready", "ledger_failing", "feedback_waiting")
@@ -10,7 +12,7 @@ _NAMES = (
     *_GAUGES,
     *("next_hop_failures", "log_events_dropped", "restarts", "lessons_learned", "corrections", "latency"),
     *(f"action:{action}" for action in ACTIONS),
-    *(f"verdict:{verdict}" for verdict in ("ham", "unsure", "spam", "untrained", "unscored")),
+    *(f"verdict:{verdict}" for verdict in VERDICTS),
     *(f"latency:{bound}" for bound in LATENCY_BOUNDS),
 )
 _COLUMNS = {name: column for column, name in enumerate(_NAMES)}

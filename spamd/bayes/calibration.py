@@ -11,10 +11,10 @@ DEFAULT_CURVE: Curve = (1.5, 0.75)  # until there are enough lessons to fit one
 _FEWEST = 50
 _USUAL_CURVE = (2.0, 1.0)  # the public sets end at slopes of 1.6 to 2.3 and offsets of 1 to 2.5
 _FIRMNESS = np.array([15.0, 15.0])  # of the usual curve, which rules while there are few lessons
-_CAUTION = 0.5
-_HAM_FOR_EACH_SPAM = 2
-_MISLABELLED = 0.02
-_LEAST_SLOPE = 1.0
+_CAUTION = 0.5  # without it, 950 spams and 60 hams tagged 1.5% of the other ham
+_HAM_FOR_EACH_SPAM = 2  # about the mix of the public sets
+_MISLABELLED = 0.02  # at 0.002, 3% of wrong labels flattened the curve and gave half again as many ranking errors
+_LEAST_SLOPE = 1.0  # flatter fits came only from a few dozen noisy lessons
 
 
 def fit(ham: Sequence[float], spam: Sequence[float]) -> Curve:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from spamd.bayes.counts import HAM, SPAM, Amounts, Counts
 from spamd.bayes.features import WHOLE_SHARE, Features
+from spamd.bayes.verdict import sigmoid
 
 Reals = NDArray[np.float64]
 
@@ -89,10 +90,6 @@ class Textbook:
 
 
 METHODS: dict[str, Method] = {"weighted": Weighted(), "set": Textbook(bag=False), "bag": Textbook(bag=True)}
-
-
-def sigmoid(x: float) -> float:
-    return 1 / (1 + math.exp(-x)) if x > -700 else 0.0
 
 
 def surprise(score: float, label: int) -> int:

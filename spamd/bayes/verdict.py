@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
-
-from spamd.bayes.methods import sigmoid
+from typing import Literal, NamedTuple, get_args
 
 Verdict = Literal["ham", "unsure", "spam", "untrained", "unscored"]
-VERDICTS: tuple[Verdict, ...] = ("ham", "unsure", "spam", "untrained", "unscored")
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 REQUIRED_SCORE = 5.0
+
+
+def sigmoid(x: float) -> float:
+    return 1 / (1 + math.exp(-x)) if x > -700 else 0.0
 
 
 class Judgement(NamedTuple):

@@ -20,22 +20,24 @@ from spamd.parallel import Source
 
 T = TypeVar("T")
 
+_CACHE_BYTES = 256 << 20  # enough that the review of 20,000 new lessons reads none again
+
 
 def settings_of(args: Namespace) -> config.Settings:
     return config.load(vars(args), os.environ)
 
 
 @contextlib.contextmanager
-def opened(args: Namespace, cache_bytes: int = 0) -> Iterator[Store]:
-    """The model as it stands. If a shared ledger is out of reach, this host's last copy of it."""
-    with contextlib.closing(Store(settings_of(args), cache_bytes=cache_bytes)) as store:
+def opened(args: Namespace, *, writing: bool = False) -> Iterator[Store]:
+    """The model as it stands. If a shared ledger is out of reach, a reader gets this host's last copy."""
+    with contextlib.closing(Store(settings_of(args), cache_bytes=_CACHE_BYTES)) as store:
         store.load()
         try:
             store.follow()
             if store.rebuilds and (review := Review(store)).adopt():
                 review.finish()
         except LedgerError as error:
-            if cache_bytes:  # the caller means to write
+            if writing:
                 raise
             warn(f"using this host's last copy of the ledger: {error}")
         yield store
@@ -52,7 +54,23 @@ def labelled_sources(args: Namespace) -> tuple[list[Source], dict[str, str]]:
         raise SpamdError(f"{args.command} needs --spam, --ham or --index")
     rows = [row for index in map(Path, args.index) for row in read_index(index, config.read_text(index))]
     listed = [Source(path, "", LABELS.index(label), single=True) for label, _, path in rows]
-    return listed + sources(args.spam, SPAM) + sources(args.ham, HAM), {path: written for _, written, path in rows}
+    spam, ham = sources(args.spam, SPAM), sources(args.ham, HAM)
+    return listed + _outside(spam, args.spam, args.ham) + _outside(ham, args.ham, args.spam), {
+        path: written for _, written, path in rows
+    }
+
+
+def _outside(found: list[Source], own: list[str], others: list[str]) -> list[Source]:
+    """With `--spam mail/junk --ham mail`, what is in the junk folder is spam only."""
+    mine, theirs = ({os.path.realpath(path) + os.sep for path in paths} for paths in (own, others))
+    if both := mine & theirs:
+        raise SpamdError(f"{both.pop().rstrip(os.sep)} is given as both spam and ham")
+    nested = tuple(path for path in theirs if path.startswith(tuple(mine)))
+    return [
+        source
+        for source in found
+        if not nested or source.path in own or not (os.path.realpath(source.path) + os.sep).startswith(nested)
+    ]
 
 
 class Failures:

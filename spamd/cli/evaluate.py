@@ -13,9 +13,9 @@ from spamd.errors import SpamdError
 from spamd.evaluation import replay
 from spamd.evaluation.measures import Estimate, Rate, measure, worst
 from spamd.evaluation.replay import Result, Sample
-from spamd.learning.learner import study
 from spamd.learning.lesson import LABELS
 from spamd.learning.snapshot import model_for, policy_for
+from spamd.learning.teaching import study
 from spamd.mail.mailbox import Mail
 from spamd.mail.message import Message
 from spamd.parallel import Source, each_message

@@ -12,7 +12,7 @@ from spamd.cli.common import opened, settings_of
 from spamd.cli.output import say, table
 from spamd.config import Settings
 from spamd.errors import SpamdError
-from spamd.learning.learner import Act, study, teach
+from spamd.learning.teaching import Act, study, teach
 from spamd.mail.stamp import Stamp
 from spamd.relay import tls
 from spamd.relay.connection import HopError
@@ -53,7 +53,7 @@ def _few(held: Held) -> str:
 
 def _release(args: Namespace, kept: Quarantine, held: Held, raw: bytes) -> None:
     """Taught first: teaching twice is harmless, and delivering twice is not."""
-    with opened(args, cache_bytes=1 << 20) as store:
+    with opened(args, writing=True) as store:
         lesson = study(raw, store.model.extractor)
         teach(store, [Act(lesson, HAM, f"quarantine:{held.id}", time.time())], bulk=False)
         stamp = Stamp(held.id, held.received, "ham", 0.0, 0.0, REQUIRED_SCORE)

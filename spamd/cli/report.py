@@ -4,10 +4,11 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
+from spamd.bayes.verdict import REQUIRED_SCORE, VERDICTS
 from spamd.cli.output import say, table
 from spamd.errors import SpamdError
 from spamd.report.page import page
-from spamd.report.summary import SCORE_RANGE, TAG_SCORE, VERDICTS, Summary
+from spamd.report.summary import SCORE_RANGE, Summary
 from spamd.report.tables import headline, moment, tables
 
 _MOST_ROWS = 12
@@ -56,7 +57,7 @@ def _scores(summary: Summary) -> None:
     if bands:
         say()
         reject = f", rejected from {summary.reject_score:g}" if summary.reject_score else ""
-        say(f"Scores (tagged from {TAG_SCORE:g}{reject})")
+        say(f"Scores (tagged from {REQUIRED_SCORE:g}{reject})")
         names = {SCORE_RANGE[0]: f"below {SCORE_RANGE[0] + 5}", SCORE_RANGE[1]: f"from {SCORE_RANGE[1]}"}
         rows = [
             (

@@ -10,16 +10,15 @@ from spamd import values
 from spamd.cli.common import Failures, labelled_sources, opened, sources
 from spamd.cli.output import plural, progress, say, table
 from spamd.errors import SpamdError
-from spamd.learning.learner import BULK, Act, roll_back, study, teach
 from spamd.learning.ledger import batches
 from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.store import Store
+from spamd.learning.teaching import BULK, Act, roll_back, study, teach
 from spamd.mail.mailbox import Mail, Unreadable
 from spamd.mail.reports import meant_by
 from spamd.parallel import Source, each_message
 
-_CACHE_BYTES = 256 << 20
 _BATCH = 500
 _WORDING = {
     "learned": "learned",
@@ -43,7 +42,7 @@ def forget(args: Namespace) -> int:
 
 def _teach(args: Namespace, wanted: list[Source], *, bulk: bool) -> int:
     failures, changes = Failures(), Counter[str]()
-    with opened(args, _CACHE_BYTES) as store:
+    with opened(args, writing=True) as store:
 
         def acts(mail: Mail, source: Source) -> list[tuple[Act, bool] | Unreadable]:
             meant = [mail] if source.single else meant_by(mail, forgetting=source.label is None)
@@ -85,7 +84,7 @@ def rollback(args: Namespace) -> None:
     since = _moment(args.since)
     if since > time.time() + 60:
         raise SpamdError(f"--since: {args.since} is in the future")
-    with opened(args, _CACHE_BYTES) as store:
+    with opened(args, writing=True) as store:
         reversals, forgotten = roll_back(store, since, dry_run=args.dry_run)
         if args.dry_run and reversals:
             rows = [

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import accumulate
 
 import orjson
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -23,8 +23,8 @@ _COUNTERS = {
     "next_hop_failures": "Transactions deferred because the next hop failed",
     "log_events_dropped": "Log events dropped because their reader was blocked",
     "restarts": "Processes that died and were started again",
-    "lessons_learned": "Lessons from watched folders",
-    "corrections": "Lessons from watched folders that the model had wrong",
+    "lessons_learned": "Lessons from the feedback and watched folders",
+    "corrections": "Lessons from the feedback and watched folders that the model had wrong",
 }
 _GAUGES = {
     "connections": "Open client connections",
@@ -71,7 +71,9 @@ class _Daemon(Collector):
             "spamd_trained", "1 once there are enough lessons for verdicts", self.health()["trained"]
         )
         if self._shared and (behind := self._state.seconds_behind()) is not None:
-            yield GaugeMetricFamily("spamd_ledger_behind_seconds", "Time since this host was level with it", behind)
+            yield GaugeMetricFamily(
+                "spamd_ledger_behind_seconds", "Time since this host was level with the ledger", behind
+            )
 
 
 def run(child: Child, model: Model) -> None:
@@ -85,7 +87,7 @@ def run(child: Child, model: Model) -> None:
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                status, kind, body = 200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(registry)
+                status, kind, body = 200, "text/plain; version=0.0.4; charset=utf-8", generate_latest(registry)
             elif path == "/health":
                 health = daemon.health()
                 status, kind, body = 200 if health["accepting"] else 503, "application/json", orjson.dumps(health)

@@ -14,11 +14,11 @@ from typing import IO, NamedTuple
 import xxhash
 
 from spamd.bayes.counts import HAM, SPAM
-from spamd.learning.learner import BULK, NO_CHANGE, Act, Outcome, retract, study, teach
 from spamd.learning.lesson import LABELS
 from spamd.learning.scanner import File, Scanner
 from spamd.learning.seen import Reading, Seen, key_of
 from spamd.learning.store import Store
+from spamd.learning.teaching import BULK, NO_CHANGE, Act, Outcome, retract, study, teach
 from spamd.learning.watcher import Watcher
 from spamd.log import fault, log
 from spamd.mail.files import describe, open_regular

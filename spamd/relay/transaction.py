@@ -50,6 +50,7 @@ class Transaction:
         self._spool = Spool(self._setup.spool_folder)
         self._size = 0
         self._failure: Reply | None = None
+        self._last_refusal: Reply | None = None
         self._refused: dict[str, str] = {}
         self._message: Message | None = None
         self._judgement: Judgement | None = None
@@ -77,8 +78,10 @@ class Transaction:
             reply = self._failure or await self._envelope("RCPT " + recipient.argument)
         if reply.ok:
             self.recipients.append(recipient)
-        elif len(self._refused) < 100:
-            self._refused[recipient.address] = str(reply)
+        else:
+            self._last_refusal = reply
+            if len(self._refused) < 100:
+                self._refused[recipient.address] = str(reply)
         return reply
 
     async def _envelope(self, command: str) -> Reply:
@@ -223,7 +226,7 @@ class Transaction:
         self._ended = True
         self._forward.close()
         self._spool.close()
-        reply = reply or self._failure
+        reply = reply or self._failure or (None if self.recipients else self._last_refusal)
         action = action or ("abandoned" if not reply else "deferred" if reply.code < 500 else "refused")
         now, tally, judgement = time.perf_counter(), self._context.tally, self._judgement
         tally.add(f"action:{action}")

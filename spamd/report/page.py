@@ -3,7 +3,8 @@
 import math
 from html import escape
 
-from spamd.report.summary import SCORE_RANGE, TAG_SCORE, VERDICTS, Summary
+from spamd.bayes.verdict import REQUIRED_SCORE, VERDICTS
+from spamd.report.summary import SCORE_RANGE, Summary
 from spamd.report.tables import Table, headline, moment, tables
 
 _COLOURS = dict(zip(VERDICTS, ("#2a7ab0", "#e0a526", "#c8402f", "#98a2ad", "#6d4fa3"), strict=True))
@@ -106,13 +107,13 @@ def _scores(summary: Summary) -> str:
             width,
             0,
             height(count),
-            _COLOURS["spam" if score >= TAG_SCORE else "ham"],
+            _COLOURS["spam" if score >= REQUIRED_SCORE else "ham"],
             f"{score}: {count:,}",
         )
         for score, count in sorted(summary.scores.items())
     ]
     marks += [_label((score - low) * width, _HEIGHT + 16, str(score)) for score in range(low, high + 1, 10)]
-    for name, score in (("tag", TAG_SCORE), ("reject", summary.reject_score)):
+    for name, score in (("tag", REQUIRED_SCORE), ("reject", summary.reject_score)):
         if score is not None:
             x = (min(score, high) - low) * width
             marks.append(f'<path d="M{x:.1f} -2V{_HEIGHT}" stroke="#1d2630" stroke-dasharray="4 3"/>')

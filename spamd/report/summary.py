@@ -12,11 +12,10 @@ from typing import IO, Any
 
 import orjson
 
+from spamd.bayes.verdict import VERDICTS
 from spamd.errors import SpamdError, cause
 
-VERDICTS = ("ham", "unsure", "spam", "untrained", "unscored")
 SCORE_RANGE = (-20, 30)
-TAG_SCORE = 5.0
 _PERIODS = (1, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400)  # each divides the next
 _MOST_PERIODS = 96
 _LONGEST_LINE = 4 << 20

@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from spamd.report.summary import VERDICTS, Leaders, Summary
+from spamd.bayes.verdict import VERDICTS
+from spamd.report.summary import Leaders, Summary
 
 _TOP = 8
 _TIMINGS = {"score_ms": "scoring", "next_hop_ms": "next hop", "total_ms": "MAIL to final reply"}
@@ -49,7 +50,7 @@ def tables(summary: Summary) -> list[Table]:
         Table(
             "Corrections",
             [_share("spam missed", missed, spam), _share("ham misjudged", lost, ham)],
-            f"Of {summary.lessons:,} lessons. They estimate the mistakes from below: not every one is reported.",
+            "As a share of all spam, and of all ham. A lower bound: not every mistake is reported.",
         ),
         Table("Latency (ms)", [("", "median", "p95", "p99"), *latency] if verdicts else []),
         _leaders("Top senders", summary.senders, summary.messages),

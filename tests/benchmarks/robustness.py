@@ -10,10 +10,10 @@ from spamd.bayes.tokens import text_parse
 from spamd.config import Settings
 from spamd.evaluation import replay
 from spamd.evaluation.replay import Sample
-from spamd.learning.learner import Act, study, teach
 from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.snapshot import model_for
+from spamd.learning.teaching import Act, study, teach
 from spamd.mail.message import Message, Part
 from tests.benchmarks.common import SETS, public_sets, table, workplace
 from tests.support.daemon import Daemon, eventually, spamd, status_of

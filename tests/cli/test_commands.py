@@ -182,3 +182,13 @@ def test_a_backup_survives_a_mistyped_state_and_replaces_a_ruined_ledger(trained
     assert "never held" in spamd("backup", "--state", tmp_path / "typo", tmp_path / "backup", status=2).stderr
     (trained / "ledger.sqlite").write_bytes(b"ruined" * 999)
     assert "200 spam and 200 ham" in spamd("restore", "--replace", "--state", trained, tmp_path / "backup").stdout
+
+
+def test_a_spam_folder_inside_the_ham_folder_is_spam(tmp_path):
+    (junk := tmp_path / "mail/junk").mkdir(parents=True)
+    (junk / "a").write_bytes(message(id="a"))
+    (junk.parent / "b").write_bytes(message(id="b"))
+    assert "1 spam and 1 ham" in spamd("train", "--state", tmp_path / "s", "--spam", junk, "--ham", junk.parent).stdout
+    assert "both" in spamd("train", "--state", tmp_path / "s", "--spam", junk, "--ham", junk, status=2).stderr
+    spamd("forget", "--state", tmp_path / "s", "-", input=message(id="never taught"))
+    assert "cannot come back" not in spamd("rollback", "--state", tmp_path / "s", "--since=1h", "--dry-run").stdout

@@ -10,11 +10,11 @@ from spamd.bayes import model
 from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
-from spamd.learning.learner import roll_back, teach
 from spamd.learning.ledger import Ledger
 from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.store import Store
+from spamd.learning.teaching import roll_back, teach
 from tests.support.learning import act, assert_counts_equal_ledger, contents, judged, train
 from tests.support.mail import message, synthetic
 

@@ -39,6 +39,8 @@ def test_other_clients_are_held_to_our_domains(serve):
             client.ask(b"MAIL FROM:<a@ours.example>")
             replies = {address: client.ask(f"RCPT TO:<{address}>".encode())[:3] for address in ours + others}
         assert replies == dict.fromkeys(ours, "250") | dict.fromkeys(others, refusal)
+    daemon.wait_for("message", 2)
+    assert daemon.send(HAM, recipients=["a@other.example"])["action"] == "refused"
 
 
 def test_lists(serve):

@@ -4,8 +4,8 @@ import time
 
 from spamd.bayes.features import Extractor
 from spamd.evaluation.replay import scratch
-from spamd.learning.learner import Act, study, teach
 from spamd.learning.review import Review
+from spamd.learning.teaching import Act, study, teach
 
 EXTRACTOR = Extractor(words_only=False)
 

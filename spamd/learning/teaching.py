@@ -72,7 +72,7 @@ def _apply(store: Store, edit: Edit, act: Act, bulk: bool) -> Change:
     if act.acted < old.acted:
         return "superseded"
     if label is None:
-        edit.put(Lesson(identity, None, acted=act.acted, learned=time.time()))
+        edit.put(Lesson(identity, None, acted=act.acted, learned=old.learned if old.label is None else time.time()))
         return "unknown" if old.label is None else "forgotten"
 
     edit.offer(identity, act.study.text, act.study.features)
