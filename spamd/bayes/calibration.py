@@ -11,7 +11,7 @@ DEFAULT_CURVE: Curve = (1.5, 0.75)  # until there are enough lessons to fit one
 _FEWEST = 50
 _USUAL_CURVE = (2.0, 1.0)  # the public sets end at slopes of 1.6 to 2.3 and offsets of 1 to 2.5
 _FIRMNESS = np.array([15.0, 15.0])  # of the usual curve, which rules while there are few lessons
-_CAUTION = 0.5  # without it, 950 spams and 60 hams tagged 1.5% of the other ham
+_CAUTION = 0.33  # without it, 950 spams and 60 hams tagged 1.5% of the other ham
 _HAM_FOR_EACH_SPAM = 2  # about the mix of the public sets
 _MISLABELLED = 0.02  # at 0.002, 3% of wrong labels flattened the curve and gave half again as many ranking errors
 _LEAST_SLOPE = 1.0  # flatter fits came only from a few dozen noisy lessons
@@ -26,7 +26,8 @@ def fit(ham: Sequence[float], spam: Sequence[float]) -> Curve:
     each = 2 / (1 / len(ham) + 1 / len(spam))
     balance = np.where(signs < 0, _HAM_FOR_EACH_SPAM * each / len(ham), each / len(spam))
     # With few hams among many spams, unknown words lean to spam more than so small a sample can show.
-    expected = np.array(_USUAL_CURVE) - [0, _CAUTION * max(0.0, math.log(len(spam) / len(ham)))]
+    caution = _CAUTION * max(0.0, math.log(len(spam) / len(ham)))
+    expected = np.array(_USUAL_CURVE) - [0, caution]
     curve = expected.copy()
     for _ in range(25):
         right = 1 / (1 + np.exp(-np.clip(curve @ inputs, -30, 30)))
@@ -39,4 +40,4 @@ def fit(ham: Sequence[float], spam: Sequence[float]) -> Curve:
         curve[0] = max(curve[0], _LEAST_SLOPE)
         if np.abs(step).max() < 1e-3:
             break
-    return float(curve[0]), float(curve[1])
+    return float(curve[0]), float(curve[1]) - caution

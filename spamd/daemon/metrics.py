@@ -71,9 +71,7 @@ class _Daemon(Collector):
             "spamd_trained", "1 once there are enough lessons for verdicts", self.health()["trained"]
         )
         if self._shared and (behind := self._state.seconds_behind()) is not None:
-            yield GaugeMetricFamily(
-                "spamd_ledger_behind_seconds", "Time since this host was level with the ledger", behind
-            )
+            yield GaugeMetricFamily("spamd_ledger_behind_seconds", "Time since it was level with the ledger", behind)
 
 
 def run(child: Child, model: Model) -> None:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["spamd"]):
+# atheris leaks the result of each comparison of arrays, so the modules that make those run uninstrumented.
+with atheris.instrument_imports(include=["spamd"], exclude=["spamd.bayes", "spamd.mail.raw"]):
     from spamd.bayes.features import Extractor, preload
     from spamd.config import Settings
     from spamd.mail.mailbox import Mail, read_mailbox
