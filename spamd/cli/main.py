@@ -2,12 +2,15 @@
 
 import importlib
 import os
+import re
 import sys
 from typing import NoReturn
 
 from spamd.cli import arguments
 from spamd.cli.output import warn
 from spamd.errors import SpamdError, cause
+
+_PASSWORD = re.compile(r"(?<=://)[^\s:@/]*:\S*(?=@)|(?<=password=)[^\s&]+")
 
 
 def run(argv: list[str]) -> int:
@@ -19,7 +22,7 @@ def run(argv: list[str]) -> int:
         if listed and not any(word.startswith("--") for word in extra):
             getattr(args, listed).extend(extra)
         elif extra:
-            parser.error(f"unrecognized arguments: {' '.join(word.partition('://')[0] for word in extra)}")
+            parser.error(f"unrecognized arguments: {' '.join(extra)}")
         if not args.command:
             parser.print_help()
             return 2
@@ -29,7 +32,7 @@ def run(argv: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (SpamdError, OSError) as error:
-        warn(cause(error))
+        warn(_PASSWORD.sub("***", cause(error)))  # a misplaced URL can come back in any complaint
         return 2
     except KeyboardInterrupt:
         return 130

@@ -192,3 +192,10 @@ def test_a_spam_folder_inside_the_ham_folder_is_spam(tmp_path):
     assert "both" in spamd("train", "--state", tmp_path / "s", "--spam", junk, "--ham", junk, status=2).stderr
     spamd("forget", "--state", tmp_path / "s", "-", input=message(id="never taught"))
     assert "cannot come back" not in spamd("rollback", "--state", tmp_path / "s", "--since=1h", "--dry-run").stdout
+
+
+@pytest.mark.parametrize("words", [["--ledger", "URL", "status"], ["status", "--leger", "URL"], ["check", "URL"]])
+def test_a_misplaced_ledger_url_does_not_show_its_password(words, tmp_path):
+    url = "postgresql://user:SECRET@127.0.0.1:9/db?password=SECRET"
+    done = spamd(*(url if word == "URL" else word for word in words), status=2, SPAMD_STATE=str(tmp_path))
+    assert "127.0.0.1:9" in done.stderr and "SECRET" not in done.stderr
