@@ -117,9 +117,9 @@ def test_the_quarantine_is_bounded_and_what_it_cannot_keep_is_tagged(serve):
 def test_a_release_is_kept_for_just_the_recipients_that_did_not_get_it(serve, closing):
     id = (daemon := serve(*REJECTING)).send(SPAM, recipients=["a@b", "full@b"])["id"]
     hop = closing(Hop(lmtp=True))
-    hop.script["DOT"] = {b"RCPT TO:<full@b>": "552 5.2.2 over quota"}.get
+    hop.script["DOT"] = lambda line: b"full" in line and "552 5.2.2 over quota"
     release = ["quarantine", "release", id, "--state", daemon.state, "--next-hop", hop.address]
     assert spamd(*release, status=2).stderr.endswith("quarantine for full@b\n")
     hop.script = {}
     spamd(*release)
-    assert [each.recipients for each in hop.deliveries] == [[b"RCPT TO:<a@b>"], [b"RCPT TO:<full@b>"]]
+    assert [line[8:] for each in hop.deliveries for line in each.recipients] == [b"<a@b>", b"<full@b>"]

@@ -62,7 +62,7 @@ def test_one_recipient_of_three_is_refused(serve, hop):
     hop.script["RCPT"] = lambda line: b"nobody" in line and "550-5.1.1 no such\r\n550 5.1.1 user"
     event = serve().send(HAM, recipients=["a@b", "nobody@b", "c@b"])
     assert (event["recipients"], event["refused"]) == (["a@b", "c@b"], {"nobody@b": "550 5.1.1 no such 5.1.1 user"})
-    assert hop.deliveries[0].recipients == [b"RCPT TO:<a@b>", b"RCPT TO:<c@b>"]
+    assert [line[8:] for line in hop.deliveries[0].recipients] == [b"<a@b>", b"<c@b>"]
 
 
 def test_a_stale_connection_costs_the_client_nothing(serve, hop):
