@@ -15,7 +15,7 @@ class Lesson(NamedTuple):
     weight: int = 0
     score: float | None = None  # raw, with the lesson left out; None if a textbook method learned it
     kind: Kind = "bulk"
-    anchor: float = 0.0  # a correction's score when it was made
+    anchor: float = 0.0  # a correction's score when it was made or last questioned
     origin: str = ""
     acted: float = 0.0  # when the user acted: of two acts on one message, the later wins
     learned: float = 0.0

@@ -7,8 +7,11 @@ import random
 import secrets
 import time
 
+import numpy as np
+
 from spamd.bayes import calibration
 from spamd.bayes.counts import HAM, SPAM, Counts
+from spamd.bayes.features import WHOLE_SHARE
 from spamd.bayes.methods import FULL_WEIGHT, surprise
 from spamd.learning.edit import Edit
 from spamd.learning.lesson import Head, Lesson
@@ -21,7 +24,9 @@ _SLICE = 250  # lessons a transaction; a correction waits for one slice at most
 _LEASE = 5.0  # seconds of silence after which another process takes over
 _CALIBRATION_SAMPLE = 2500  # of each class
 _FRESH_CORRECTIONS = 16  # of each class
-_CONTRADICTION = 2.0  # fall in a correction's raw score that counts as evidence against it
+_CONTRADICTION = 2.0  # fall in a correction's raw score that makes the review look for a reason
+_RIVALS = 50
+_ALIKE = 0.5  # cosine of two messages' shares
 _NEGLIGIBLE = FULL_WEIGHT // 200
 
 
@@ -29,6 +34,19 @@ def owe(edit: Edit, counts: Counts, lessons: int) -> None:
     if lessons:
         owed = max(edit.head.owed, _AT_LEAST) + _FOR_EACH * lessons
         edit.head = edit.head._replace(owed=min(owed, max(1, _MOST_PASSES * sum(counts.lessons))))
+
+
+def _is_contradicted(edit: Edit, correction: Lesson) -> bool:
+    """Whether a message much like it has since been taught with the other label."""
+    condition = "label != ? AND learned > ? ORDER BY weight DESC LIMIT ?"
+    rivals = [later.identity for later in edit.ledger.select(condition, correction.label, correction.learned, _RIVALS)]
+    edit.fetch(rivals)
+    keys, shares = edit.features(correction.identity)
+    for rival in map(edit.features, rivals):
+        _, mine, theirs = np.intersect1d(keys, rival.keys, assume_unique=True, return_indices=True)
+        if (shares[mine] / WHOLE_SHARE) @ (rival.shares[theirs] / WHOLE_SHARE) > _ALIKE:
+            return True
+    return False
 
 
 class Review:
@@ -87,16 +105,16 @@ class Review:
             features = edit.features(identity)
             slots = counts.find(features.keys)
             score = model.score(counts, features, slots, lesson.label, -lesson.weight)
-            weight, kind = surprise(score, lesson.label), lesson.kind
+            weight, kind, anchor = surprise(score, lesson.label), lesson.kind, lesson.anchor
+            if kind == "correction" and (anchor - score) * (1 if lesson.label == SPAM else -1) > _CONTRADICTION:
+                # Older lessons that push back are what the user was correcting, and no evidence against it.
+                kind, anchor = "doubted" if _is_contradicted(edit, lesson) else kind, score
             if kind == "correction":
-                if (lesson.anchor - score) * (1 if lesson.label == SPAM else -1) > _CONTRADICTION:
-                    kind = "doubted"
-                else:
-                    weight = model.corrective_weight(counts, features, slots, lesson.label, lesson.weight, weight)
+                weight = model.corrective_weight(counts, features, slots, lesson.label, lesson.weight, weight)
             if abs(weight - lesson.weight) < _NEGLIGIBLE:
                 weight = lesson.weight
             turn = edit.head.revision + self._random.random()
-            edit.put(lesson._replace(weight=weight, score=score, kind=kind, turn=turn), slots)
+            edit.put(lesson._replace(weight=weight, score=score, kind=kind, anchor=anchor, turn=turn), slots)
 
     def _conclude(self, edit: Edit) -> None:
         if not self._store.model.method.weighted:

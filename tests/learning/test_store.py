@@ -216,3 +216,12 @@ def test_the_size_limit_takes_old_light_lessons_and_starves_no_class(open_store)
     kept = {lesson.identity for lesson in store.local.select("label = 1")}
     assert {lesson.study.identity for lesson in spam[-40:]} <= kept
     assert_counts_equal_ledger(store)
+
+
+def test_a_correction_outweighs_older_lessons_that_resemble_it(open_store):
+    store, raw = open_store(), synthetic("ham", 999)
+    train(store, [*lessons(60), *(act(raw + b"issue %d\r\n" % n, HAM) for n in range(4))])
+    teach(store, [act(raw, SPAM)], bulk=False)
+    for n in range(3):
+        train(store, [act(synthetic("ham", 500 + n), HAM)])
+        assert judged(store, raw).verdict == "spam"
