@@ -55,6 +55,8 @@ class Stamp(NamedTuple):
                 if tag and (subject := _SUBJECT.search(header)):
                     header, tag = header[: subject.end()] + tag + b" " + header[subject.end() :], b""
                 previous, chunk = chunk[-1:], (header + body)[1:]
+            if ours and chunk.startswith((b" ", b"\t")):
+                ours += b"\r\n"  # such a message has no headers, and its first line must not continue ours
             yield ours + chunk
             ours = b""
         if ours:

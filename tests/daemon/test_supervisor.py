@@ -4,7 +4,6 @@ import pty
 import signal
 import subprocess
 import time
-import urllib.request
 
 import pytest
 
@@ -15,7 +14,9 @@ from tests.support.daemon import (
     environment,
     eventually,
     free_port,
+    get,
     is_listening,
+    metrics,
     running,
     spamd,
     status_of,
@@ -170,15 +171,6 @@ def test_a_blocked_log_blocks_no_mail_and_long_lines_never_mix(serve, closing):
     daemon.reading.set()
     eventually(lambda: sum(event["count"] for event in daemon.events("events_dropped")) == dropped)
     assert dropped and eventually(lambda: len(daemon.events("message")) == 400 - dropped)
-
-
-def get(port, path):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}") as answer:
-        return answer.read().decode()
-
-
-def metrics(port):
-    return {line.split()[0]: float(line.split()[1]) for line in get(port, "/metrics").splitlines() if line[0] != "#"}
 
 
 def test_metrics_are_summed_over_workers_and_outlive_them(serve, hop, needs):

@@ -18,7 +18,7 @@ from spamd.learning import ledger, postgres, review
 from spamd.learning.review import Review
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back, teach
-from tests.support.daemon import Wire, checked, eventually, free_port, running, shipped, spamd, status_of
+from tests.support.daemon import Wire, checked, eventually, free_port, metrics, running, shipped, spamd, status_of
 from tests.support.learning import act, assert_counts_equal_ledger, contents, train
 from tests.support.mail import mbox, synthetic
 from tests.support.postgres import PASSWORD
@@ -124,11 +124,12 @@ def test_mail_flows_and_corrections_wait_through_an_outage(serve, cluster, datab
         assert first.send(ODD)["verdict"] == "ham"
         assert first.wait_for("ledger_failed")["seconds_behind"] is not None
         first.stop()
-        second = serve("--ledger", url, state=state)
+        second = serve("--ledger", url, f"--metrics=127.0.0.1:{(port := free_port())}", state=state)
         assert second.send(synthetic("spam", 999))["verdict"] == "spam"
         status = status_of(state, "--ledger", url)
         assert status["ready"] and "out of reach" in status["problems"][0] and status["ledger"]["seconds_behind"] > 0
         second.wait_for("ledger_failed")
+        assert metrics(port)["spamd_ledger_failing"] == 1 and metrics(port)["spamd_ledger_behind_seconds"] > 0
     second.wait_for("learned")
     second.wait_for("ledger_recovered")
     assert second.send(ODD)["verdict"] == "spam" and status_of(state, "--ledger", url)["lessons"]["spam"] == 201

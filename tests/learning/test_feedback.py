@@ -225,3 +225,20 @@ def test_a_user_takes_back_a_move_to_junk(serve, hop, tmp_path):
     daemon.wait_for("learned", label="spam")
     (junk / "2").rename(inbox / "3")
     daemon.wait_for("learned", label="ham")
+
+
+def test_what_the_daemon_may_not_read_is_reported_and_learned_once_it_may(serve, needs):
+    as_root = os.geteuid() == 0
+    needs(*["setpriv"] * as_root)
+    daemon = serve(prefix=["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * as_root)
+    paths = [daemon.drop("spam", ".file", message(id="a")), daemon.drop("spam", ".folder/b", message(id="b")).parent]
+    for path in paths:
+        path.chmod(0)
+    paths = [path.rename(path.with_name(path.name[1:])) for path in paths]
+    daemon.wait_for("not_learned", 2)
+    settled(daemon)
+    assert len(status_of(daemon.state)["not_learned"]) == len(daemon.events("not_learned")) == 2
+    for path in paths:
+        path.chmod(0o700)
+    daemon.wait_for("learned", 2, seconds=5)
+    eventually(lambda: not status_of(daemon.state)["not_learned"], 5)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -200,3 +201,12 @@ def running(argv, port, **options):
             yield process
         finally:
             process.terminate()
+
+
+def get(port, path):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}") as answer:
+        return answer.read().decode()
+
+
+def metrics(port):
+    return {line.split()[0]: float(line.split()[1]) for line in get(port, "/metrics").splitlines() if line[0] != "#"}

@@ -44,7 +44,10 @@ def as_promised(raw):
     """What promise 2 lets the relay make of a message, before it adds its headers. Written apart from the product."""
     raw = re.sub(rb"\r\n|\r|\n", b"\r\n", raw)
     header, blank, body = (b"\r\n" + raw).partition(b"\r\n\r\n")
-    return (re.sub(rb"(?i)\nx-(spam)", rb"\nX-Original-\1", header) + blank + body)[2:]
+    return (
+        b"\r\n" * raw.startswith((b" ", b"\t"))
+        + (re.sub(rb"(?i)\nx-(spam)", rb"\nX-Original-\1", header) + blank + body)[2:]
+    )
 
 
 def without_ours(delivered):
