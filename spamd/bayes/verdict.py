@@ -13,6 +13,10 @@ def sigmoid(x: float) -> float:
     return 1 / (1 + math.exp(-x)) if x > -700 else 0.0
 
 
+def _log_odds(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
 class Judgement(NamedTuple):
     verdict: Verdict
     probability: float
@@ -32,15 +36,18 @@ class Policy:
 
     @property
     def tag_log_odds(self) -> float:
-        return math.log(self.tag_threshold / (1 - self.tag_threshold))
+        return _log_odds(self.tag_threshold)
 
     @property
     def reject_score(self) -> float:
-        return math.log(self.reject_threshold / (1 - self.reject_threshold)) - self.tag_log_odds + REQUIRED_SCORE
+        return self._score(_log_odds(self.reject_threshold))
+
+    def _score(self, log_odds: float) -> float:
+        return log_odds - self.tag_log_odds + REQUIRED_SCORE
 
     def judge(self, log_odds: float, lessons: tuple[int, int]) -> Judgement:
         probability = sigmoid(log_odds)
-        score = log_odds - self.tag_log_odds + REQUIRED_SCORE
+        score = self._score(log_odds)
         if min(lessons) < self.min_lessons:
             return Judgement("untrained", probability, score)
         if score < REQUIRED_SCORE:

@@ -25,7 +25,7 @@ def backup(args: Namespace) -> None:
     with contextlib.closing(Store(settings_of(args))) as store:
         if target.resolve().parent == store.state.root.resolve() and target.name.startswith(("ledger.", "replica.")):
             raise SpamdError(f"{target} is the ledger itself")
-        if not (store.truth.exists() and store.truth.head().revision):
+        if not store.truth.revision():
             raise SpamdError(f"{store.truth.database.name} has never held a lesson: is it the right ledger?")
         if store.replica_only:
             warn("without --ledger, this saves this host's copy of the shared ledger")

@@ -22,8 +22,7 @@ def facts(store: Store) -> dict[str, Any]:
     if store.shared:
         ledger |= {"revisions_behind": None, "seconds_behind": state.seconds_behind()}
         try:
-            theirs = store.shared.head().revision if store.shared.exists() else 0
-            ledger["revisions_behind"] = abs(theirs - head.revision)
+            ledger["revisions_behind"] = abs(store.shared.revision() - head.revision)
         except LedgerError as error:
             problems.append(f"The ledger is out of reach: {error}")
     unreadable = seen.problems(store.local.database, state.feedback)

@@ -12,6 +12,7 @@ import time
 from spamd.config import Settings
 from spamd.daemon.child import Child
 from spamd.errors import LedgerError, SpamdError
+from spamd.learning.chore import Chore
 from spamd.learning.feedback import Feedback
 from spamd.learning.review import Review
 from spamd.learning.snapshot import policy_for
@@ -51,7 +52,8 @@ class _Learner:
         self._quarantine = Quarantine(self._store.state)
         self._needed: str | None = None
         self._rebuilds = self._reviewed = 0
-        self._last_lesson = self._next_prune = self._next_reminder = 0.0
+        self._last_lesson = self._next_reminder = 0.0
+        self._pruning = Chore(1.0)
         self._adopted = False
 
     def run(self) -> None:
@@ -140,8 +142,7 @@ class _Learner:
             log.error("ledger_failed", error=str(error), seconds_behind=behind, files_waiting=self._feedback.waiting)
 
     def _tidy(self) -> None:
-        began = time.monotonic()
-        if began >= self._next_prune:
+        if self._pruning.start():
             with contextlib.suppress(OSError):
                 self._quarantine.prune(self._settings.quarantine_age, self._settings.quarantine_size)
-            self._next_prune = began + max(1.0, 400 * (time.monotonic() - began))
+            self._pruning.done()

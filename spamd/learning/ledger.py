@@ -68,6 +68,10 @@ class Ledger:
         rows = self.database.query("SELECT * FROM heads ORDER BY revision DESC LIMIT 1")
         return Head(*rows[0]) if rows else Head()
 
+    def revision(self) -> int:
+        """0 if nothing was ever written to it, or it has not been made."""
+        return self.head().revision if self.exists() else 0
+
     def size(self) -> int:
         return int(self.database.query("SELECT count(*) FROM lessons WHERE label IS NOT NULL")[0][0])
 

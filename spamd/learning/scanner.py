@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
+from spamd.learning.chore import Chore
 from spamd.learning.seen import Seen, Stamp, key_of
 from spamd.learning.watcher import Watcher
 from spamd.mail.names import is_leftover, is_skipped_folder
@@ -21,7 +22,6 @@ _QUIET = 0.1  # seconds without a change before a file is read
 _QUIET_IF_EMPTY = 1.0
 _CLOCK_GRAIN = 2.0  # a folder changed more lately than this may change again without its time moving
 _RENAME_GRACE = 2.0
-_REST = 400  # times as long as a timed look took: each kind stays under 0.25% of a core
 _SWEEP_SECONDS = 10.0
 
 
@@ -48,21 +48,6 @@ class _Folder:
     names: set[str] = field(default_factory=set)
 
 
-class _Chore:
-    """Work that is done as often as its own cost allows."""
-
-    def __init__(self, least_pause: float) -> None:
-        self._least_pause = least_pause
-        self._next = self._began = 0.0
-
-    def start(self, anyway: bool = False) -> bool:
-        self._began = time.thread_time()
-        return anyway or time.monotonic() >= self._next
-
-    def done(self) -> None:
-        self._next = time.monotonic() + max(self._least_pause, _REST * (time.thread_time() - self._began))
-
-
 class Scanner:
     def __init__(self, settings: Settings, seen: Seen, watcher: Watcher) -> None:
         self.settings = settings
@@ -73,7 +58,7 @@ class Scanner:
         self._missing = dict.fromkeys(seen.keys(), 0.0)
         self._homes: dict[int, Root] = {}  # by a folder's inode
         self._last_poll = 0.0  # whatever turns up now was not there then
-        self._globbing, self._polling, self._sweeping = _Chore(1.0), _Chore(0.25), _Chore(_SWEEP_SECONDS)
+        self._globbing, self._polling, self._sweeping = Chore(1.0), Chore(0.25), Chore(_SWEEP_SECONDS)
 
     @property
     def waiting(self) -> int:

@@ -157,7 +157,7 @@ class Store:
         with contextlib.suppress(LedgerError):  # a new database, or a connection that the server has dropped
             current = self.shared.head() == self.local.head()
         if not current:
-            if not (self.shared.exists() and self.shared.head().revision) and self.local.head().revision:
+            if not self.shared.revision() and self.local.head().revision:
                 # This host's copy may be the last one.
                 raise LedgerError(
                     f"{self.shared.database.name} is empty, but had lessons: load a backup with `restore`"
@@ -218,7 +218,7 @@ def _has_history(path: Path) -> bool:
     if not os.path.exists(path):
         return False
     with contextlib.closing(SQLite(path)) as database:
-        return Ledger(database).exists() and Ledger(database).head().revision > 0
+        return Ledger(database).revision() > 0
 
 
 def _successor(head: Head) -> Head:

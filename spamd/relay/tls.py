@@ -8,8 +8,8 @@ from spamd.errors import SpamdError, cause
 
 
 class Contexts(NamedTuple):
-    clients: ssl.SSLContext | None = None
-    next_hop: ssl.SSLContext | None = None
+    clients: ssl.SSLContext | None
+    next_hop: ssl.SSLContext | None
 
 
 def load(settings: Settings) -> Contexts:

@@ -1,0 +1,20 @@
+"""Paces the work that an idle daemon repeats."""
+
+import time
+
+_REST = 400  # times as long as a chore took: each kind stays under 0.25% of a core
+
+
+class Chore:
+    """Work that is done as often as its own cost allows."""
+
+    def __init__(self, least_pause: float) -> None:
+        self._least_pause = least_pause
+        self._next = self._began = 0.0
+
+    def start(self, anyway: bool = False) -> bool:
+        self._began = time.thread_time()
+        return anyway or time.monotonic() >= self._next
+
+    def done(self) -> None:
+        self._next = time.monotonic() + max(self._least_pause, _REST * (time.thread_time() - self._began))
