@@ -177,10 +177,12 @@ class Scanner:
             self._offer(path, folder, None)
             return
         folder.names.add(name)
+        # Junk is left out of a whole mailbox tree, but not if it is the very thing that was dropped.
+        ham = folder.root.label == HAM and (folder.root.filed or parent not in self._roots)
         if not stat.S_ISDIR(facts.st_mode):
-            if not is_leftover(name, ham=folder.root.label == HAM):
+            if not is_leftover(name, ham=ham):
                 self._offer(path, folder, facts)
-        elif is_skipped_folder(path, ham=folder.root.label == HAM):
+        elif is_skipped_folder(path, ham=ham):
             self._remove(path)  # `tmp` can come before its `cur`
         elif path not in self._folders:
             self._folders[path] = _Folder(folder.root)

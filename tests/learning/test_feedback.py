@@ -242,3 +242,12 @@ def test_what_the_daemon_may_not_read_is_reported_and_learned_once_it_may(serve,
         path.chmod(0o700)
     daemon.wait_for("learned", 2, seconds=5)
     eventually(lambda: not status_of(daemon.state)["not_learned"], 5)
+
+
+def test_what_is_dropped_straight_into_ham_is_ham_whatever_its_name(serve):
+    daemon = serve()
+    for name in ("Spam.mbox", "Junk/a", "profile/Junk", "profile/Inbox"):
+        daemon.drop("ham", name, message(id=name))
+    settled(daemon)
+    learned = {event["file"].partition("/ham/")[2] for event in daemon.events("learned")}
+    assert learned == {"Spam.mbox", "Junk/a", "profile/Inbox"}
