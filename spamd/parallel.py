@@ -28,7 +28,8 @@ class Source(NamedTuple):
         return read_file(self.path, self.within, single=self.single, ham=self.label == HAM)
 
 
-Work = Callable[[Mail, Source], T]
+# Given a few messages at once: each step is quicker while its code is still in the processor's cache.
+Work = Callable[[list[tuple[Mail, Source]]], Iterable[T]]
 _Task = tuple[Source, Found | None]  # a small file is read by the process that works on it
 
 _work: Work[Any]  # inherited through the fork
@@ -38,7 +39,7 @@ def each_message(sources: Iterable[Source], work: Work[T], processes: int) -> It
     """In the order of the sources."""
     global _work
     _work = work
-    batches = _batches(sources)
+    batches = _portions(_tasks(sources))
     first = list(islice(batches, _WORTH_A_POOL))
     if processes == 1 or len(first) < _WORTH_A_POOL:
         return chain.from_iterable(map(_run, chain(first, batches)))
@@ -74,11 +75,11 @@ def _follow_parent() -> None:
     threading.Thread(target=leave_with_it, daemon=True).start()
 
 
-def _batches(sources: Iterable[Source]) -> Iterator[list[_Task]]:
-    batch: list[_Task] = []
+def _portions(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+    batch: list[T] = []
     filled = 0
-    for task, size in _tasks(sources):
-        batch.append(task)
+    for item, size in sized:
+        batch.append(item)
         filled += size
         if filled >= _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
             yield batch
@@ -101,8 +102,9 @@ def _tasks(sources: Iterable[Source]) -> Iterator[tuple[_Task, int]]:
 
 
 def _run(batch: list[_Task]) -> list[Any]:
-    return [
-        found if isinstance(found, Unreadable) else _work(found, source)
-        for source, given in batch
-        for found in ([given] if given else source.read())
-    ]
+    found = ((each, source) for source, given in batch for each in ([given] if given else source.read()))
+    results: list[Any] = []
+    for some in _portions((pair, len(pair[0][1])) for pair in found):  # a small archive can hold a great deal
+        done = iter(_work([(each, source) for each, source in some if isinstance(each, Mail)]))
+        results += [next(done) if isinstance(each, Mail) else each for each, _ in some]
+    return results

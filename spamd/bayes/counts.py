@@ -10,22 +10,24 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from spamd.bayes.tokens import Keys, Offsets
+from spamd.bayes.tokens import Keys, Offsets, constant
 
 HAM, SPAM = 0, 1
 Amounts = NDArray[np.int64]
 
-_HEADER_BYTES = 256
-_MAGIC = int.from_bytes(b"counts01", "little")
+_HEADER_BYTES = 248  # with the empty slot, buckets then start at cache lines
+_MAGIC = int.from_bytes(b"counts02", "little")
 (_FORMAT, _BUCKETS, _SALT, _USED, _VOCABULARY, _CHECKSUM, _TOKEN, _SLOPE, _OFFSET) = range(9)
 _LESSONS, _TOTALS = 9, 11  # two words each: ham, spam
 _SEAL, _RETIRED, _KEY_SUM = 13, 14, 15
 _WIDE, _NARROW = 32, 8
-_NARROW_FOR_EACH_WIDE = 16
+_NARROW_FOR_EACH_WIDE = 20
 KEYS_A_BUCKET = 7  # past this the second level starts to overflow
 _MASK = (1 << 64) - 1
 _ODD = 0x9E3779B97F4A7C15
-_HALF = np.uint64(32)
+_HALF, _TOP_BYTE = constant(32), constant(56)
+_PLACES = constant(0x0102030405060708)  # times eight flags of which one is set, it has that flag's place on top
+_ROW, _NOWHERE = constant(3, np.intp), constant(0, np.intp)
 
 
 class TableFullError(Exception):
@@ -48,22 +50,14 @@ class _Level:
     def __init__(self, keys: Keys, first: int, buckets: int, shift: int, salt: int) -> None:
         self.first, self.shift, self.width = first, shift, 1 << shift
         self.rows = keys[first : first + (buckets << shift)].reshape(buckets, self.width)
-        self._buckets, self._salt = np.uint64(buckets), np.uint64(salt & _MASK | 1)
+        self._buckets, self._salt = constant(buckets), constant(salt & _MASK | 1)
 
     def homes(self, keys: Keys) -> Offsets:
-        homes = keys * self._salt
+        homes: Keys = keys * self._salt
         homes >>= _HALF
         homes *= self._buckets
         homes >>= _HALF
         return homes.view(np.intp)
-
-    def find(self, keys: Keys) -> tuple[Offsets, Offsets, Keys]:
-        """Which of the keys are here, their slots, and the last key in each one's bucket."""
-        homes = self.homes(keys)
-        rows = self.rows.take(homes, axis=0)
-        hits = (rows.ravel() == keys.repeat(self.width)).nonzero()[0]
-        found = hits >> self.shift
-        return found, ((homes.take(found) - found) << self.shift) + hits + self.first, rows[:, -1]
 
     def place(self, keys: Keys) -> Offsets:
         """A free slot for each new key, or -1."""
@@ -78,7 +72,7 @@ class _Level:
 
 
 class Counts:
-    """Slot -1 is always empty, and stands for every unknown feature. Raises ValueError on a foreign buffer."""
+    """Slot 0 is always empty, and stands for every unknown feature. Raises ValueError on a foreign buffer."""
 
     def __init__(self, buffer: mmap.mmap | bytearray) -> None:
         if len(buffer) < _HEADER_BYTES:
@@ -90,8 +84,8 @@ class Counts:
             raise ValueError("not a table of counts")
         # A cell holds ham in its low half and spam in its high half.
         self._keys, self._amounts, self._held = np.frombuffer(buffer, "<u8", offset=_HEADER_BYTES).reshape(3, -1)
-        self._narrow = _Level(self._keys, 0, buckets, 3, salt)
-        self._wide = _Level(self._keys, buckets * _NARROW, _wide_buckets(buckets), 5, salt * _ODD)
+        self._narrow = _Level(self._keys, 1, buckets, 3, salt)
+        self._wide = _Level(self._keys, 1 + buckets * _NARROW, _wide_buckets(buckets), 5, salt * _ODD)
 
     @classmethod
     def create(cls, zeroed: mmap.mmap | bytearray, buckets: int, salt: int) -> "Counts":
@@ -131,13 +125,22 @@ class Counts:
         return xxhash.xxh3_64_hexdigest(repr(facts).encode())
 
     def find(self, keys: Keys) -> Offsets:
-        slots = np.full(len(keys), -1, np.intp)
-        found, places, lasts = self._narrow.find(keys)
-        slots[found] = places
-        spilled = np.logical_and(slots < 0, lasts).nonzero()[0]
+        slots = self._narrow.homes(keys)
+        rows = self._narrow.rows.take(slots, axis=0)
+        places = (rows.ravel() == keys.repeat(_NARROW)).view(np.uint64)
+        places *= _PLACES
+        places >>= _TOP_BYTE
+        slots <<= _ROW
+        slots += places.view(np.intp)
+        absent = np.logical_not(places)
+        np.putmask(slots, absent, _NOWHERE)
+        spilled = np.logical_and(absent, rows[:, -1]).nonzero()[0]
         if len(spilled):
-            found, places, _ = self._wide.find(keys.take(spilled))
-            slots[spilled.take(found)] = places
+            keys = keys.take(spilled)
+            homes = self._wide.homes(keys)
+            hits = (self._wide.rows.take(homes, axis=0).ravel() == keys.repeat(_WIDE)).nonzero()[0]
+            found, places = np.divmod(hits, _WIDE)
+            slots[spilled.take(found)] = homes.take(found) * _WIDE + places + self._wide.first
         return slots
 
     def amounts(self, slots: Offsets) -> NDArray[np.float64]:
@@ -155,7 +158,7 @@ class Counts:
     def add(self, keys: Keys, slots: Offsets, label: int, amounts: Amounts, total: int, lessons: int) -> None:
         """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). New keys' slots are filled in."""
         if lessons > 0:
-            new = (slots < 0).nonzero()[0]
+            new = (slots == _NOWHERE).nonzero()[0]
             if len(new):
                 slots[new] = self._insert(keys.take(new))
         shift = 32 * label

@@ -1,45 +1,48 @@
-"""A message's features: 64-bit keys whose top four bits name the field, each with its share of the message."""
+"""A message's features: odd 64-bit keys whose top byte names the field, each with its share of the message.
+
+Most of the cost is in the number of numpy calls, not in their size, so several messages can be done in one go.
+"""
 
 import math
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from spamd.bayes.tokens import Keys, Offsets, Scan, fold
-from spamd.mail.html import render
-from spamd.mail.message import Message, fair_shares, read_message
+from spamd.bayes.sections import Sections, sections_of
+from spamd.bayes.tokens import FILLER, MOST_CHARACTERS, Keys, Tokens, constant, fold, scan
+from spamd.mail.message import Message, read_message
 
-TOKENIZER_VERSION = 1  # raise it when any stored message would get other features: the counts are then rebuilt
+TOKENIZER_VERSION = 2  # raise it when any stored message would get other features: the counts are then rebuilt
 WHOLE_SHARE = 1 << 15
 
-FIELDS = (
-    *("", "header pair", "header chunk", "subject word", "subject pair", "subject chunk"),
-    *("body word", "body pair", "body chunk", "opening chunk", "opening pair", "markup"),
-)
-BODY_WORD, SUBJECT_WORD = FIELDS.index("body word"), FIELDS.index("subject word")
-
-# Characters read of each section. Together they stay under tokens.MOST_CHARACTERS.
-_HEADERS, _SUBJECT, _BODY, _MARKUP = 16_000, 1_000, 96_000, 12_000
-_MOST_HEADERS = 200
-_OPENING = 30  # chunks; as a field of their own they cut ranking errors by 3 to 9% on every public set
-
-# Other filters' verdicts, and what delivery or a mailbox adds, drops or rewrites.
-_IGNORED_PREFIXES = ("x-spam", "x-original-spam", "x-mozilla-", "x-gm-", "x-imap", "x-evolution", "x-rspamd", "x-sieve")
-_IGNORED = frozenset(
-    {
-        *("subject", "return-path", "delivered-to", "x-original-to", "envelope-to", "delivery-date", "bcc"),
-        *("resent-bcc", "status", "x-status", "x-keywords", "x-uid", "x-uidl", "content-length", "lines"),
-        *("x-account-key", "x-gmail-labels", "x-label", "x-bogosity"),
-    }
-)
-_MIX = np.uint64(0xD6E8FEB86659FD93)
-_FOUR, _HALF = np.uint64(4), np.uint64(32)
-_FIELD_BITS = np.arange(1, len(FIELDS) + 1, dtype=np.uint64) << np.uint64(60) | np.uint64(1)  # keys are odd
+# From the top of a key: three bits for the message while a group is sorted, three for the section, two for the form.
+_PAIR, _CHUNK, _SECTION, _MESSAGE = 1 << 56, 1 << 57, 1 << 58, 1 << 61
+_MARKUP, SUBJECT, BODY, _HEADER, _OPENING = range(_SECTION + 1, 6 * _SECTION, _SECTION)
+_FIELDS = {
+    _MARKUP: "markup",
+    SUBJECT: "subject word",
+    SUBJECT + _PAIR: "subject pair",
+    SUBJECT + _CHUNK: "subject chunk",
+    BODY: "body word",
+    BODY + _PAIR: "body pair",
+    BODY + _CHUNK: "body chunk",
+    _HEADER + _PAIR: "header pair",
+    _HEADER + _CHUNK: "header chunk",
+    _OPENING + _CHUNK: "opening chunk",
+    _OPENING + _CHUNK + _PAIR: "opening pair",
+}
+_GROUP = 8
+_GROUP_CHARACTERS = 48_000  # past this the arrays no longer fit the processor's cache
+_OWNERS = range(0, _GROUP * _MESSAGE, _MESSAGE)
+_FIELD_STARTS = np.array([owner + start for owner in _OWNERS for start in (*_FIELDS, _MESSAGE - 1)], np.uint64)
+_HASH_BITS, _KEY_BITS = constant(_PAIR - 1), constant(_MESSAGE - 1)
+_AS_PAIR, _AS_CHUNK, _MIX = constant(_PAIR), constant(_CHUNK), constant(0xD6E8FEB86659FD93)
 
 
 class Features(NamedTuple):
@@ -47,20 +50,12 @@ class Features(NamedTuple):
     shares: NDArray[np.uint16]  # out of WHOLE_SHARE; for the textbook methods, occurrences
 
 
-class _Tokens(NamedTuple):
-    hashes: Keys
-    before: Offsets
-    last: Offsets
-
-    def pairs(self, count: int) -> "_Tokens":
-        """Each of the first `count` tokens with the one after it."""
-        count = max(0, min(count, len(self.hashes) - 1))
-        left = self.hashes[:count] * _MIX
-        left ^= left >> _HALF
-        return _Tokens(left + self.hashes[1 : count + 1], self.before, self.last[1:])
-
-
-_Selection = tuple[_Tokens, slice | Offsets]
+class _Keyed(NamedTuple):
+    tokens: Tokens
+    singles: Keys  # for each token
+    pairs: Keys  # for each token with the next; 0 across sections
+    wanted_singles: list[slice]
+    wanted_pairs: list[slice]
 
 
 class Extractor:
@@ -68,91 +63,117 @@ class Extractor:
 
     def __init__(self, *, words_only: bool, stop_words: Iterable[str] = ()) -> None:
         self._words_only = words_only
-        self.stop_hashes = np.unique(np.array([_hash(fold(word).strip()) for word in stop_words], np.uint64))
+        self.stop_hashes = np.array(
+            sorted({hashed for word in stop_words for hashed in _hashes(fold(word))}), np.uint64
+        )
 
     def features(self, message: Message) -> Features:
-        keys = self._keys(self._select(message)[2])
+        return self._features([sections_of(message)])[0]
+
+    def features_of_each(self, messages: Iterable[Message]) -> list[Features]:
+        """The same as one at a time, and quicker."""
+        return [features for group in _groups(list(map(sections_of, messages))) for features in self._features(group)]
+
+    def _features(self, group: list[Sections]) -> list[Features]:
+        _, singles, pairs, wanted_singles, wanted_pairs = self._keyed(group)
+        keys = np.concatenate([*map(singles.__getitem__, wanted_singles), *map(pairs.__getitem__, wanted_pairs)])
         keys.sort()
         fresh = np.empty(len(keys) + 1, np.bool_)
         fresh[0] = fresh[-1] = True
-        np.not_equal(keys[1:], keys[:-1], out=fresh[1:-1])
+        np.not_equal(keys[1:], keys[:-1], fresh[1:-1])
         keys = keys[fresh[:-1]]
+        step = len(_FIELDS) + 1
+        edges = keys.searchsorted(_FIELD_STARTS[: step * len(group)])
+        keys &= _KEY_BITS
+        starts = edges.tolist()
         if self._words_only:
-            return Features(keys, np.diff(fresh.nonzero()[0]).astype(np.uint16))
-        edges = keys.searchsorted(_FIELD_BITS)
-        sizes = edges[1:] - edges[:-1]
-        counted = sizes.tolist()
-        shares = [(size + 40) ** -0.35 for size in counted]
-        length = math.sqrt(sum([size * share * share for size, share in zip(counted, shares, strict=True)]))
-        scale = WHOLE_SHARE / (length or 1)
-        return Features(keys, np.array([round(share * scale) for share in shares], np.uint16).repeat(sizes))
+            shares = np.diff(fresh.nonzero()[0]).astype(np.uint16)
+        else:
+            sizes = [starts[0], *(edges[1:] - edges[:-1]).tolist()]
+            each = [share for at in range(0, len(sizes), step) for share in _shares(sizes[at + 1 : at + step])]
+            shares = np.array(each, np.uint16).repeat(sizes)
+        return [
+            Features(keys[start:end], shares[start:end])
+            for start, end in zip(starts[::step], starts[step - 1 :: step], strict=True)
+        ]
 
     def names(self, message: Message) -> dict[int, tuple[str, str]]:
         """The field and the text behind each key."""
-        text, header_ends, selections = self._select(message)
-        keys = iter(self._keys(selections).tolist())
+        sections = sections_of(message)
+        tokens, singles, pairs, wanted_singles, wanted_pairs = self._keyed([sections])
+        cuts = tokens.cuts.tolist()
+        titles = ["", "", *(f"{name}: " for name in sections.names), ""]
+        titles = ["", *titles[:-1], *titles]  # for the words, then for the chunks
         named: dict[int, tuple[str, str]] = {}
-        for tokens, which in selections:
-            for before, last in zip(tokens.before[which].tolist(), tokens.last[which].tolist(), strict=True):
-                key = next(keys)
-                if key not in named:
-                    header = next((f"{name}: " for name, end in header_ends if last < end), "")
-                    named[key] = FIELDS[key >> 60], header + " ".join(text[before + 1 : last + 1].split())
+        for keys, wanted, further in ((singles.tolist(), wanted_singles, 0), (pairs.tolist(), wanted_pairs, 1)):
+            for at in (at for stretch in wanted for at in range(len(keys))[stretch]):
+                if keys[at] and keys[at] not in named:
+                    title = titles[bisect_right(cuts, at) - 1]
+                    named[keys[at]] = _FIELDS[keys[at] & -_PAIR | 1], title + tokens.quote(at, at + further)
         return named
 
-    def _keys(self, selections: list[_Selection]) -> Keys:
-        groups = [tokens.hashes[which] for tokens, which in selections]
-        fields = _FIELD_BITS[BODY_WORD - 1 : BODY_WORD] if self._words_only else _FIELD_BITS[:-1]
-        return _keyed(np.concatenate(groups), fields.repeat(list(map(len, groups))))
+    def _keyed(self, group: list[Sections]) -> _Keyed:
+        # Like sections lie together, in an order that leaves what each form wants of them in few stretches.
+        markups, subjects, bodies, names, values, openings, _ = zip(*group, strict=True)
+        count, owners = len(group), _OWNERS[: len(group)]
+        texts = [*markups, *subjects, *bodies]
+        kinds = (_MARKUP, BODY if self._words_only else SUBJECT, BODY)
+        labels = [owner + kind for kind in kinds for owner in owners]
+        for owner, its_names, its_values in zip(owners, names, values, strict=True):
+            texts += its_values
+            labels += map(owner.__add__, map(_header_label, its_names))
+        worded = len(texts)
+        texts += openings
+        labels = [*labels, *labels[count:], *map(_OPENING.__add__, owners)]
 
-    def _select(self, message: Message) -> tuple[str, list[tuple[str, int]], list[_Selection]]:
-        """The scanned text, where each header ends in it, and the tokens of each field in the order of FIELDS."""
-        names, values = _headers(message)
-        sections = [*values, fold(message.subject[:_SUBJECT])[:_SUBJECT], *_body_and_markup(message)]
-        ends = list(accumulate([len(section) + 1 for section in sections]))
-        scan = Scan("\n".join(sections))
-        words = self._tokens(scan, *scan.words())
-        bounds = np.array([0, *ends])
-        word_edges = words.last.searchsorted(bounds)
-        subject, body, markup = word_edges[-4:-1].tolist()
-        header_ends = list(zip(names, ends, strict=False))
+        tokens = scan(texts, worded, count)
+        if len(self.stop_hashes):
+            tokens = tokens.without(self.stop_hashes)
+        cuts = tokens.cuts
+        subject, header, chunk, opening = map(cuts.item, (count, 3 * count, worded, -1 - count))
+        marks = np.fromiter(labels, np.uint64, len(labels))
+        of_chunks = marks[worded:]
+        of_chunks |= _AS_CHUNK
+        marks = marks.repeat(cuts[1:] - cuts[:-1])
+        singles = tokens.hashes & _HASH_BITS
+        singles ^= marks
+        pairs = singles[:-1] * _MIX
+        pairs += singles[1:]
+        pairs &= _HASH_BITS
+        pairs ^= marks[1:]
+        pairs |= _AS_PAIR
+        np.putmask(pairs, marks[1:] != marks[:-1], 0)
         if self._words_only:
-            return scan.text, header_ends, [(words, slice(subject, markup))]
-
-        chunks = self._tokens(scan, *scan.chunks(ends[-2]))
-        chunk_edges = chunks.last.searchsorted(bounds)
-        subject_chunk, body_chunk = chunk_edges[-4:-2].tolist()
-        salts = np.array(list(map(_salt, names)), np.uint64)
-        word_salts = salts.repeat(word_edges[1:-3] - word_edges[:-4])
-        words.hashes[:subject] += word_salts
-        chunks.hashes[:subject_chunk] += salts.repeat(chunk_edges[1:-3] - chunk_edges[:-4])
-        pairs = words.pairs(markup)
-        opening = _Tokens._make(column[body_chunk : body_chunk + _OPENING] for column in chunks)
-        everything = slice(_OPENING)
-        return (
-            scan.text,
-            header_ends,
-            [
-                (pairs, (word_salts[1:] == word_salts[:-1]).nonzero()[0]),
-                (chunks, slice(subject_chunk)),
-                (words, slice(subject, body)),
-                (pairs, slice(subject, max(subject, body - 1))),
-                (chunks, slice(subject_chunk, body_chunk)),
-                (words, slice(body, markup)),
-                (pairs, slice(body, max(body, markup - 1))),
-                (chunks, slice(body_chunk, None)),
-                (opening, everything),
-                (opening.pairs(_OPENING), slice(max(0, len(opening.hashes) - 1))),
-                (words, slice(markup, None)),
-            ],
+            return _Keyed(tokens, singles, pairs, [slice(subject, header)], [])
+        return _Keyed(
+            tokens, singles, pairs, [slice(header), slice(chunk, None)], [slice(subject, chunk), slice(opening, None)]
         )
 
-    def _tokens(self, scan: Scan, before: Offsets, last: Offsets) -> _Tokens:
-        hashes = scan.hashes(before, last)
-        if not len(self.stop_hashes):
-            return _Tokens(hashes, before, last)
-        kept = self.stop_hashes.take(self.stop_hashes.searchsorted(hashes), mode="clip") != hashes
-        return _Tokens(hashes[kept], before[kept], last[kept])
+
+def _groups(messages: list[Sections]) -> Iterator[list[Sections]]:
+    group: list[Sections] = []
+    size = 0
+    for sections in messages:
+        if group and (len(group) == _GROUP or size + sections.size > _GROUP_CHARACTERS):
+            yield group
+            group, size = [], 0
+        group.append(sections)
+        size += sections.size
+    if group:
+        yield group
+
+
+def _shares(sizes: list[int]) -> list[int]:
+    """The share of a feature in each field, after a 0 for what lies between two messages."""
+    shares = [(size + 40) ** -0.35 for size in sizes]
+    scale = WHOLE_SHARE / (math.sqrt(sum(map(mul, map(mul, sizes, shares), shares))) or 1)
+    return [0, *[int(share * scale + 0.5) for share in shares]]
+
+
+@lru_cache(maxsize=2048)
+def _header_label(name: str) -> int:
+    """What sets a header's tokens apart from those of others."""
+    return _HEADER | xxhash.xxh3_64_intdigest(name.encode()) % _PAIR
 
 
 def preload() -> None:
@@ -161,54 +182,17 @@ def preload() -> None:
     fold("\u4e2d\u6587")
 
 
-def word_key(word: str, field: int = BODY_WORD) -> int:
-    """The key of one folded word."""
-    return int(_keyed(np.array([_hash(word)], np.uint64), _FIELD_BITS[field - 1 : field])[0])
+def word_key(word: str, section: int = BODY) -> int:
+    """The key of one folded word; of anything else, a key that no feature has."""
+    hashes = _hashes(word.ljust(3, FILLER))
+    return (hashes[0] % _PAIR ^ section) if hashes else 1
 
 
-def _keyed(hashes: Keys, fields: Keys) -> Keys:
-    hashes *= _MIX
-    hashes >>= _FOUR
-    hashes |= fields
-    return hashes
+def is_word_of(section: int, keys: Keys) -> NDArray[np.bool_]:
+    return (keys >= section) & (keys < section + _PAIR)
 
 
-def _hash(word: str) -> int:
-    word = word[:_BODY]
-    return int(Scan(word).hashes(np.array([0]), np.array([len(word)]))[0])
-
-
-@lru_cache(maxsize=2048)
-def _salt(name: str) -> int:
-    """What sets a header's tokens apart from those of others; 0 for a header that is never a feature."""
-    return 0 if name in _IGNORED or name.startswith(_IGNORED_PREFIXES) else xxhash.xxh3_64_intdigest(name.encode())
-
-
-def _headers(message: Message) -> tuple[list[str], list[str]]:
-    fields = [field for field in message.headers if _salt(field[0])]
-    del fields[_MOST_HEADERS // 2 : max(0, len(fields) - _MOST_HEADERS // 2)]
-    return [name for name, _ in fields], _within([fold(value) for _, value in fields], _HEADERS)
-
-
-def _body_and_markup(message: Message) -> tuple[str, str]:
-    texts, markup = [], []
-    for kind, details, text, shown in message.parts:
-        markup.append(f"{kind} {details}")
-        if shown and text:
-            if kind == "text/html":
-                text, tags = render(text)
-                markup.append(tags)
-            texts.append(text)
-    body = "\n".join(_within([fold(text) for text in _within(texts, _BODY)], _BODY))
-    return body, fold("\n".join(_within(markup, _MARKUP)))[:_MARKUP]
-
-
-def _within(texts: list[str], budget: int) -> list[str]:
-    """Cut texts to a budget, keeping both ends of each: filler in front must not hide what follows."""
-    if sum(map(len, texts)) <= budget:
-        return texts
-    texts = [" ".join(text.split()) for text in texts]
-    return [
-        text if len(text) <= share else f"{text[: share // 2]} {text[len(text) - share // 2 :]}"
-        for text, share in zip(texts, fair_shares(list(map(len, texts)), budget), strict=True)
-    ]
+def _hashes(token: str) -> list[int]:
+    """Its hash, if it has no white space inside."""
+    hashes = scan([token[: MOST_CHARACTERS - 1]], 0, 0).hashes
+    return hashes.tolist() if len(hashes) == 1 else []

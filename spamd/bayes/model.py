@@ -1,8 +1,10 @@
-"""The classifier. The relay, `check`, `explain` and `evaluate` all judge through `Model.judge`."""
+"""The classifier. The relay, `check`, `explain` and `evaluate` all judge through it."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 
+import numpy as np
 import xxhash
 
 from spamd.bayes.counts import HAM, SPAM, Counts
@@ -14,6 +16,7 @@ from spamd.bayes.verdict import Judgement, Policy
 # How far past the threshold a correction puts its message, in log-odds. Near copies score lower than it does.
 _CORRECTION_CLEARANCE = 3.0
 _MOST_WEIGHT = 40 * FULL_WEIGHT
+_JUDGED_AT_ONCE = 6
 
 
 class Model:
@@ -28,7 +31,24 @@ class Model:
 
     def judge(self, counts: Counts, features: Features, slots: Offsets | None = None) -> Judgement:
         score = self.score(counts, features, counts.find(features.keys) if slots is None else slots)
+        return self._judgement(counts, score)
+
+    def judge_each(self, counts: Counts, several: Sequence[Features]) -> list[Judgement]:
+        """The same as one at a time, and quicker."""
+        judgements = []
+        for at in range(0, len(several), _JUDGED_AT_ONCE):
+            keys, shares = zip(*several[at : at + _JUDGED_AT_ONCE], strict=True)
+            joined = Features(np.concatenate(keys), np.concatenate(shares))
+            terms = self.method.evidence(joined, counts.amounts(counts.find(joined.keys)), counts.totals, counts)
+            for start, end in pairwise([0, *accumulate(map(len, keys))]):
+                judgements.append(self._judgement(counts, self._total(counts, terms[start:end])))
+        return judgements
+
+    def _judgement(self, counts: Counts, score: float) -> Judgement:
         return self.policy.judge(self.log_odds(counts, score), counts.lessons)
+
+    def _total(self, counts: Counts, terms: Reals) -> float:
+        return self.method.prior(counts) + float(np.add.reduce(terms))
 
     def evidence(self, counts: Counts, features: Features, slots: Offsets) -> Reals:
         """Each feature's term in the log-odds."""
@@ -42,7 +62,7 @@ class Model:
             added = self.method.contribution(features, abs(weight))[0]
             amounts[:, label] += added if weight > 0 else -added
             totals = (totals[HAM], totals[SPAM] + weight) if label == SPAM else (totals[HAM] + weight, totals[SPAM])
-        return self.method.prior(counts) + float(self.method.evidence(features, amounts, totals, counts).sum())
+        return self._total(counts, self.method.evidence(features, amounts, totals, counts))
 
     def log_odds(self, counts: Counts, score: float) -> float:
         if not self.method.weighted:

@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 
+from spamd.bayes.verdict import Judgement
 from spamd.cli.common import Failures, opened, sources
 from spamd.cli.output import printable, warn
 from spamd.mail.mailbox import Mail
@@ -16,15 +17,24 @@ def check(args: Namespace) -> int:
     with opened(args) as store:
         model = store.model
 
-        def line(mail: Mail, _source: Source) -> str:
-            identity, message = read_identified(mail.raw) if args.json else ("", read_message(mail.raw))
-            verdict, probability, score, _ = model.judge(store.counts, model.extractor.features(message))
-            if not args.json:
-                return f"{verdict:9} {probability:.4f} {score:6.1f}  {printable(mail.source)}\n"
-            fields = {"source": mail.source, "identity": identity, "verdict": verdict}
-            return json.dumps(fields | {"probability": probability, "score": score}) + "\n"
+        def lines(given: list[tuple[Mail, Source]]) -> list[str]:
+            read = [read_identified(mail.raw) if args.json else ("", read_message(mail.raw)) for mail, _ in given]
+            judgements = model.judge_each(store.counts, model.extractor.features_of_each([each for _, each in read]))
+            return [
+                _line(mail.source, identity, judgement)
+                for (mail, _), (identity, _), judgement in zip(given, read, judgements, strict=True)
+            ]
 
-        sys.stdout.writelines(failures.without(each_message(wanted, line, store.settings.processes)))
+        sys.stdout.writelines(failures.without(each_message(wanted, lines, store.settings.processes)))
         if not args.json and (needed := model.policy.still_needed(store.counts.lessons)):
             warn(f"the model in {store.state.root} {needed}")
     return failures.status
+
+
+def _line(source: str, identity: str, judgement: Judgement) -> str:
+    """In JSON if there is an identity."""
+    verdict, probability, score, _ = judgement
+    if not identity:
+        return f"{verdict:9} {probability:.4f} {score:6.1f}  {printable(source)}\n"
+    fields = {"source": source, "identity": identity, "verdict": verdict, "probability": probability, "score": score}
+    return json.dumps(fields) + "\n"

@@ -2,6 +2,7 @@
 
 import dataclasses
 from argparse import Namespace
+from collections.abc import Iterator
 from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from spamd.evaluation.measures import Estimate, Rate, measure, worst
 from spamd.evaluation.replay import Result, Sample
 from spamd.learning.lesson import LABELS
 from spamd.learning.snapshot import model_for, policy_for
-from spamd.learning.teaching import study
+from spamd.learning.teaching import study_each
 from spamd.mail.mailbox import Mail
 from spamd.mail.message import Message
 from spamd.parallel import Source, each_message
@@ -57,11 +58,13 @@ def _samples(args: Namespace, settings: Settings, failures: Failures) -> list[Sa
     wanted, written = labelled_sources(args)
     extractor = model_for(settings).extractor
 
-    def sample(mail: Mail, source: Source) -> Sample:
-        assert source.label is not None
-        return Sample(written.get(mail.source, mail.source), source.label, study(mail.raw, extractor))
+    def studied(given: list[tuple[Mail, Source]]) -> Iterator[Sample]:
+        for (mail, source), study in zip(given, study_each([mail.raw for mail, _ in given], extractor), strict=True):
+            assert source.label is not None
+            yield Sample(written.get(mail.source, mail.source), source.label, study)
 
-    samples = list(failures.without(progress(each_message(wanted, sample, settings.processes), "reading", len(wanted))))
+    read = progress(each_message(wanted, studied, settings.processes), "reading", len(wanted))
+    samples = list(failures.without(read))
     return sorted(samples, key=_arrival) if args.spam or args.ham else samples
 
 

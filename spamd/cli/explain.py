@@ -5,7 +5,7 @@ from argparse import Namespace
 import numpy as np
 
 from spamd.bayes.counts import HAM, SPAM
-from spamd.bayes.features import BODY_WORD, SUBJECT_WORD, WHOLE_SHARE, Features, word_key
+from spamd.bayes.features import BODY, SUBJECT, WHOLE_SHARE, Features, is_word_of, word_key
 from spamd.bayes.tokens import Keys, words_of
 from spamd.cli.common import Failures, opened
 from spamd.cli.output import say, table
@@ -76,7 +76,7 @@ _COUNT_TITLES = ("spam", "ham", "spam weight", "ham weight")
 
 
 def _given_words(store: Store, given: list[str]) -> None:
-    fields = {"body": BODY_WORD, "subject": SUBJECT_WORD} if store.model.method.weighted else {"anywhere": BODY_WORD}
+    fields = {"body": BODY, "subject": SUBJECT} if store.model.method.weighted else {"anywhere": BODY}
     wanted = [(word, place) for text in given for word in words_of(text) or [text] for place in fields]
     keys = np.array([word_key(word, fields[place]) for word, place in wanted], np.uint64)
     rows = [(*named, *row) for named, row in zip(wanted, _rows(store, keys), strict=True)]
@@ -89,7 +89,7 @@ def _given_words(store: Store, given: list[str]) -> None:
 def _strongest_words(store: Store, top: int) -> None:
     counts = store.counts
     keys, slots = counts.entries()
-    chosen = keys >> np.uint64(60) == BODY_WORD
+    chosen = is_word_of(BODY, keys)
     keys, slots = keys[chosen], slots[chosen]
     share = WHOLE_SHARE if store.model.method.weighted else 1
     points = store.model.evidence(counts, Features(keys, np.full(len(keys), share, np.uint16)), slots)

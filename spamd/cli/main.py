@@ -1,9 +1,11 @@
 """The `spamd` command. Exit status: 0; 1 if part of the work failed; 2 if it could not start or go on."""
 
+import gc
 import importlib
 import os
 import re
 import sys
+from types import ModuleType
 from typing import NoReturn
 
 from spamd.cli import arguments
@@ -26,7 +28,7 @@ def run(argv: list[str]) -> int:
         if not args.command:
             parser.print_help()
             return 2
-        status = getattr(importlib.import_module(f"spamd.cli.{args.module}"), args.command)(args)
+        status = getattr(_imported(f"spamd.cli.{args.module}"), args.command)(args)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -39,7 +41,18 @@ def run(argv: list[str]) -> int:
     return int(status or 0)
 
 
+def _imported(name: str) -> ModuleType:
+    """Modules live to the end, so the collector need not go through them, now or at exit."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads cost more than all our linear algebra
+    gc.set_threshold(5000)  # little of what we make is cyclic, and that is cheaper to collect in bulk
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

@@ -14,7 +14,7 @@ from spamd.learning.ledger import batches
 from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.store import Store
-from spamd.learning.teaching import BULK, Act, roll_back, study, teach
+from spamd.learning.teaching import BULK, Act, roll_back, study_each, teach
 from spamd.mail.mailbox import Mail, Unreadable
 from spamd.mail.reports import meant_by
 from spamd.parallel import Source, each_message
@@ -44,13 +44,20 @@ def _teach(args: Namespace, wanted: list[Source], *, bulk: bool) -> int:
     failures, changes = Failures(), Counter[str]()
     with opened(args, writing=True) as store:
 
-        def acts(mail: Mail, source: Source) -> list[tuple[Act, bool] | Unreadable]:
-            meant = [mail] if source.single else meant_by(mail, forgetting=source.label is None)
+        def acts(given: list[tuple[Mail, Source]]) -> list[list[tuple[Act, bool] | Unreadable]]:
+            meant = [
+                [mail] if source.single else meant_by(mail, forgetting=source.label is None) for mail, source in given
+            ]
+            raws = [found.raw for found in chain.from_iterable(meant) if isinstance(found, Mail)]
+            studies = iter(study_each(raws, store.model.extractor))
             return [
-                found
-                if isinstance(found, Unreadable)
-                else (Act(study(found.raw, store.model.extractor), source.label, found.source, 0.0), found is not mail)
-                for found in meant
+                [
+                    (Act(next(studies), source.label, found.source, 0.0), found is not mail)
+                    if isinstance(found, Mail)
+                    else found
+                    for found in inside
+                ]
+                for (mail, source), inside in zip(given, meant, strict=True)
             ]
 
         messages = progress(each_message(wanted, acts, store.settings.processes), "reading", len(wanted))

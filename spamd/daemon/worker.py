@@ -1,7 +1,6 @@
 """A worker: relays mail, and judges it by the counts that the learner keeps in shared memory."""
 
 import asyncio
-import gc
 import signal
 import sys
 
@@ -21,7 +20,6 @@ from spamd.state import State
 
 def run(child: Child, model: Model) -> None:
     sys.setswitchinterval(0.001)  # how long the thread that scores a large message can keep the loop waiting
-    gc.set_threshold(5000)  # each session leaves cycles, which are cheaper to collect in bulk
     uvloop.run(_serve(child, model))
 
 

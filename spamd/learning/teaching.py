@@ -1,7 +1,7 @@
 """Teaching. The feedback folder, `train`, `forget` and `evaluate` all learn through `teach`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import orjson
@@ -46,8 +46,13 @@ class Outcome(NamedTuple):
 
 
 def study(raw: bytes, extractor: Extractor) -> Study:
-    identity, message = read_identified(raw)
-    return Study(identity, message.pack(), extractor.features(message))
+    return study_each([raw], extractor)[0]
+
+
+def study_each(raws: Iterable[bytes], extractor: Extractor) -> list[Study]:
+    read = list(map(read_identified, raws))
+    features = extractor.features_of_each([message for _, message in read])
+    return [Study(identity, message.pack(), its) for (identity, message), its in zip(read, features, strict=True)]
 
 
 def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = False) -> list[Outcome]:

@@ -9,6 +9,7 @@ _NOT_BASE64 = bytes(set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghij
 _WORD = r"=\?([^?\s]{1,40})\?([bBqQ])\?([^?]*+)\?="
 _ENCODED_WORD = re.compile(_WORD)
 _ENCODED_RUN = re.compile(rf"{_WORD}(?:\s*+{_WORD})*+")
+_ESCAPE = 0x1B  # one byte is found far quicker than two
 _MOST_GUESSES = 6  # each costs about a millisecond
 # Without the DOS and mainframe code pages, a guess takes a third of the time and is right more often.
 _IN_MAIL = (
@@ -29,7 +30,7 @@ class Decoder:
         encoding = webencodings.lookup(label) if label and label != "us-ascii" else None
         if encoding and encoding.name != "replacement":
             return str(webencodings.decode(data, encoding)[0])
-        if data.isascii() and b"\x1b$" not in data:
+        if data.isascii() and (_ESCAPE not in data or b"\x1b$" not in data):
             return data.decode("ascii")
         if self._guesses < _MOST_GUESSES:
             import chardet
@@ -39,7 +40,7 @@ class Decoder:
         return data.decode(self._guess, "replace")
 
     def words(self, value: str) -> str:
-        return _ENCODED_RUN.sub(self._run, value)
+        return _ENCODED_RUN.sub(self._run, value) if "=?" in value else value
 
     def _run(self, run: re.Match[str]) -> str:
         # Mailers split characters between words, so neighbours in one charset are decoded together.

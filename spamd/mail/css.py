@@ -20,7 +20,7 @@ _HIDING_HINTS = tuple(
 )
 _COLOURS = re.compile(r"color(?<![\w-]color)\s*+[=:]\s*+[\"']?(rgba?\([^)]{1,30}\)|#?\w+)")
 _BACKGROUNDS = re.compile(r"b(?:gcolor|ackground(?:-color)?)\s*+[=:]\s*+[\"']?(rgba?\([^)]{1,30}\)|#?\w+)")
-_STYLING = re.compile(r"style|color|class|id|hidden|background|text")
+_STYLING = ("style", "color", "class", "id", "background", "text")  # "id" also finds "hidden"
 _ATTRIBUTE = re.compile(r"""([\w-]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
 _AT_RULE = re.compile(r"@[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})\s*+([a-z%]*+)")
@@ -41,18 +41,15 @@ class Look(NamedTuple):
     tiny: bool = False
     colour: str = "black"
     background: str = "white"
-
-    @property
-    def hidden(self) -> bool:
-        return self.gone or self.invisible or self.tiny or self.colour in (self.background, "transparent")
+    hidden: bool = False  # follows from the others
 
 
 def may_hide(styling: str) -> bool:
     """Most mail hides nothing, and is spared the walk through its tags."""
     if any(hint.search(styling) for hint in _HIDING_HINTS):
         return True
-    colours = set(map(_colour, _COLOURS.findall(styling)))
-    return bool(colours and colours & {"white", "transparent", *map(_colour, _BACKGROUNDS.findall(styling))})
+    colours = set(map(_colour, set(_COLOURS.findall(styling))))
+    return bool(colours and colours & {"white", "transparent", *map(_colour, set(_BACKGROUNDS.findall(styling)))})
 
 
 def read_rules(sheet: str) -> dict[str, str]:
@@ -67,21 +64,33 @@ def read_rules(sheet: str) -> dict[str, str]:
 
 
 def style_of(name: str, attributes: str, rules: dict[str, str]) -> str:
-    if name not in rules and not _STYLING.search(attributes):
-        return ""
-    given = {key: double or single or bare for key, double, single, bare in _ATTRIBUTE.findall(attributes)}
-    style = [f"{css}:{given[key]}" for key, css in _PRESENTATION if key in given]
-    if "hidden" in given:
-        style.append("display:none")
+    before, marks, after = (_remembered_styling if len(attributes) < 200 else _styling)(attributes)
     if rules:
-        marks = ["." + word for word in given.get("class", "").split()[:8]] + ["#" + given.get("id", "")]
-        style += [rules[key] for key in (name, *marks, *(name + mark for mark in marks)) if key in rules]
-    return ";".join([*style, given.get("style", "")[:2048]])
+        selectors = (name, *marks, *[name + mark for mark in marks])
+        return before + "".join([rules[key] for key in selectors if key in rules]) + after
+    return before + after
+
+
+def _styling(attributes: str) -> tuple[str, list[str], str]:
+    """The declarations that a style sheet overrides, the selectors that match, and those that override it."""
+    if not any(map(attributes.__contains__, _STYLING)):
+        return "", [], ""
+    given = {key: double or single or bare for key, double, single, bare in _ATTRIBUTE.findall(attributes)}
+    before = "".join([f";{css}:{given[key]}" for key, css in _PRESENTATION if key in given])
+    marks = ["." + word for word in given["class"].split()[:8]] if "class" in given else []
+    return (
+        before + ";display:none" * ("hidden" in given),
+        [*marks, "#" + given["id"]] if "id" in given else marks,
+        ";" + given["style"][:2048] if "style" in given else "",
+    )
+
+
+_remembered_styling = lru_cache(maxsize=1024)(_styling)
 
 
 @lru_cache(maxsize=1024)
 def inherit(look: Look, style: str) -> Look:
-    gone, invisible, tiny, colour, background = look
+    gone, invisible, tiny, colour, background, _ = look
     declared = {}
     for declaration in _COMMENT.sub("", style).replace("!important", "").split(";"):
         key, _, value = declaration.partition(":")
@@ -102,7 +111,8 @@ def inherit(look: Look, style: str) -> Look:
     behind = declared.get("background-image") or declared.get("background-color") or declared.get("background", "")
     if behind not in ("", "none", "transparent", "inherit"):
         background = _colour(behind)
-    return Look(gone, invisible, tiny, colour, background)
+    hidden = gone or invisible or tiny or colour in (background, "transparent")
+    return Look(gone, invisible, tiny, colour, background, hidden)
 
 
 def _pixels(value: str) -> float:

@@ -53,10 +53,10 @@ def parse(block: bytes, decoder: Decoder) -> Headers:
         label = match[1].decode().lower() if (match := _CHARSET.search(block)) else ""
         fields = _ONE_FIELD.findall(block)
         text = "\n".join(decoder.text(field, _label(field, label)) for field in fields)
-    return [
-        (name.lower(), decoder.words(value) if "=?" in value and name.lower() != "content-type" else value)
-        for name, value in _FIELDS.findall(text.replace("\r", ""))
-    ]
+    found = [(name.lower(), value) for name, value in _FIELDS.findall(text.replace("\r", ""))]
+    if "?" not in text or "=?" not in text:  # the first search is ten times quicker
+        return found
+    return [(name, value if name == "content-type" else decoder.words(value)) for name, value in found]
 
 
 def _label(field: bytes, of_body: str) -> str:

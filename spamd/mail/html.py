@@ -1,6 +1,8 @@
 """HTML to the text that a reader sees, in linear time. A tree-building parser is quadratic on hostile nesting."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from html import unescape
 from itertools import repeat
 from typing import NamedTuple
@@ -8,7 +10,8 @@ from typing import NamedTuple
 from spamd.mail import css
 
 _OPENING = re.compile(r"<(?:!--|(style|script|title)\b)")
-_TAG = re.compile(r"<((?:/?[a-zA-Z][^\s<>/]*+|[!?]))([^<>]*+)>")
+_TAG = re.compile(r"<([/a-z!?][^>]*+)>")
+_NAME = re.compile(r">([!?]|.[^\s/>]*+)")
 _LONG_NUMBER = re.compile(r"&#(?=\d{9})0*+(\d{0,8})\d*+")  # int() refuses thousands of digits
 # Any other tag, an invented one too, leaves a word whole: V<b>ia</b>gra.
 _BREAKING = (
@@ -20,6 +23,8 @@ _VOID = frozenset({"!", "?", "area", "base", "br", "col", "embed", "hr", "img", 
 _CLOSED_BY_NEXT = frozenset({"p", "li", "td", "th", "tr", "dd", "dt", "option"})
 _MOST_OPEN = 256
 
+_Step = tuple[str, str, str]  # the element that a tag closes, or the one that it opens and its style
+
 
 class Rendered(NamedTuple):
     text: str
@@ -29,15 +34,19 @@ class Rendered(NamedTuple):
 def render(html: str) -> Rendered:
     sheets: list[str] = []
     html = _strip_unrendered(html.lower(), sheets)
-    pieces = _TAG.split(html)
-    names, attributes = pieces[1::3], pieces[2::3]
-    tags = dict.fromkeys(zip(names, attributes, strict=True))
-    markup = "\n".join([name + rest for name, rest in tags if name[0] != "/"])
+    end = html.rfind(">") + 1  # every search for the end of a tag then succeeds
+    pieces = _TAG.split(html[:end])
+    pieces[-1] += html[end:]
+    tags = pieces[1::2]
+    distinct = dict.fromkeys(tags)
+    names = _NAME.findall(">".join(["", *distinct]))
+    markup = "\n".join([tag for tag in distinct if tag[0] != "/"])
     sheet = "".join(sheets)
     if css.may_hide(markup + sheet):
-        _blank_hidden(pieces, css.read_rules(sheet))
-    pieces[1::3] = map(_GAPS.get, names, repeat(""))
-    del pieces[2::3]
+        steps = dict(zip(distinct, map(_step, distinct, names, repeat(css.read_rules(sheet))), strict=True))
+        _blank_hidden(pieces, map(steps.__getitem__, tags))
+    gaps = dict(zip(distinct, map(_GAPS.get, names, repeat("")), strict=True))
+    pieces[1::2] = map(gaps.__getitem__, tags)
     return Rendered(unescape(_LONG_NUMBER.sub(r"&#0\1", "".join(pieces))), markup)
 
 
@@ -63,28 +72,34 @@ def _strip_unrendered(html: str, sheets: list[str]) -> str:
     return "".join([*kept, html[at:]])
 
 
-def _blank_hidden(pieces: list[str], rules: dict[str, str]) -> None:
-    look, hidden = css.Look(), False
-    opened: list[tuple[str, css.Look, bool]] = []
-    closers: dict[str, int] = {}
-    styles: dict[str, str] = {}
-    for at in range(1, len(pieces), 3):
-        name = pieces[at]
-        closes = "/" + name if name in _CLOSED_BY_NEXT and opened and opened[-1][0] == "/" + name else name
-        while closers.get(closes):
-            closer, look, hidden = opened.pop()
-            closers[closer] -= 1
-            if closer == closes:
-                break
-        if name[0] != "/" and name not in _VOID and len(opened) < _MOST_OPEN:
-            closer = "/" + name
-            opened.append((closer, look, hidden))
-            closers[closer] = closers.get(closer, 0) + 1
-            if (attributes := pieces[at + 1]) or name in rules:
-                if (style := styles.get(name + attributes)) is None:
-                    style = styles[name + attributes] = css.style_of(name, attributes, rules)
-                if style:
-                    look = css.inherit(look, style)
-                    hidden = look.hidden
-        if hidden:
-            pieces[at + 2] = ""
+def _step(tag: str, name: str, rules: dict[str, str]) -> _Step:
+    if name[0] == "/":
+        return name[1:], "", ""
+    return ("", "", "") if name in _VOID else ("", name, css.style_of(name, tag[len(name) :], rules))
+
+
+def _blank_hidden(pieces: list[str], steps: Iterable[_Step]) -> None:
+    """Text and tags take turns in `pieces`."""
+    inside, look = "", css.Look()
+    around: list[tuple[str, css.Look]] = []
+    depths: defaultdict[str, int] = defaultdict(int)
+    at = 0
+    for closes, opens, style in steps:
+        if closes:
+            while depths[closes]:
+                closed = inside
+                depths[closed] -= 1
+                inside, look = around.pop()
+                if closed == closes:
+                    break
+        elif opens == inside and opens in _CLOSED_BY_NEXT:
+            look = css.inherit(around[-1][1], style) if style else around[-1][1]
+        elif opens and len(around) < _MOST_OPEN:
+            around.append((inside, look))
+            inside = opens
+            depths[opens] += 1
+            if style:
+                look = css.inherit(look, style)
+        at += 2
+        if look.hidden:
+            pieces[at] = ""

@@ -41,7 +41,7 @@ def test_damage_anywhere_is_noticed():
     add(counts, np.arange(1, 118, 2, dtype=np.uint64) * np.uint64(0x1234567), 1, np.arange(59))
     counts.seal(7)
     assert not counts.is_damaged()
-    for at in [*range(8, 112), *range(256, len(buffer), 7)]:
+    for at in [*range(8, 112), *range(248, len(buffer), 7)]:
         buffer[at] ^= 0x10
         assert counts.is_damaged(), at
         buffer[at] ^= 0x10

@@ -18,7 +18,8 @@ from spamd.config import Settings
 from spamd.evaluation.replay import scratch
 from spamd.learning.lesson import LABELS
 from tests.support.daemon import checked, spamd
-from tests.support.mail import read_index
+from tests.support.learning import act, train
+from tests.support.mail import read_index, synthetic
 
 
 def ready_made(text):
@@ -103,3 +104,14 @@ def test_verdicts(probability, lessons, verdict, rejectable):
     )
     assert (judgement.verdict, judgement.rejectable) == (verdict, rejectable)
     assert (judgement.score >= 5) == (probability >= 0.9)
+
+
+@pytest.mark.parametrize("method", ["weighted", "set", "bag"])
+def test_a_message_has_the_same_score_in_any_company(method):
+    with scratch(Settings(method=method)) as store:
+        model = store.model
+        acts = [act(synthetic(LABELS[n % 2], n), n % 2, model.extractor) for n in range(60)]
+        acts.insert(40, act(b"\r\n", HAM, model.extractor))
+        train(store, acts[:30])
+        several = [each.study.features for each in acts]
+        assert model.judge_each(store.counts, several) == [model.judge(store.counts, each) for each in several]

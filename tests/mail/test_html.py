@@ -11,6 +11,7 @@ from spamd.mail.html import render
         ("caf&eacute; &#86;&#x69;p &#0000000000086;", "café Vip V"),
         ("<style>p {color: red}</style><script>if (a<b) x()</script><title>t</title>text", "text"),
         ("1 < 2 and 3 > 2", "1 < 2 and 3 > 2"),
+        ("a<img alt='1 < 2'>b <i", "a b <i"),
         ("<style>never closed", "never closed"),
         ('<div style="font-size:0"><div style="font-size:14px">layout</div></div>', "layout"),
         ('<td bgcolor="navy"><font color="white">on dark</font></td>', "on dark"),
