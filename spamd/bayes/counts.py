@@ -5,6 +5,8 @@ so two vectorised steps whatever the size. Keys never move, so one writer needs 
 """
 
 import mmap
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import xxhash
@@ -23,6 +25,8 @@ _SEAL, _RETIRED, _KEY_SUM = 13, 14, 15
 _WIDE, _NARROW = 32, 8
 _NARROW_FOR_EACH_WIDE = 20
 KEYS_A_BUCKET = 7  # past this the second level starts to overflow
+AT_ONCE = 6  # messages that are looked up together
+_HELD_FACTOR = 3  # in the checksum
 _MASK = (1 << 64) - 1
 _ODD = 0x9E3779B97F4A7C15
 _HALF, _TOP_BYTE = constant(32), constant(56)
@@ -59,16 +63,21 @@ class _Level:
         homes >>= _HALF
         return homes.view(np.intp)
 
-    def place(self, keys: Keys) -> Offsets:
-        """A free slot for each new key, or -1."""
+    def place(self, keys: Keys) -> tuple[Offsets, Offsets]:
+        """A free slot for each new key, and which of the keys found none."""
         homes = self.homes(keys)
         order = homes.argsort(kind="stable" if len(keys) > 4096 else None)  # a copy's keys are nearly in order
         homes = homes.take(order)
-        taken = np.bitwise_count((self.rows.take(homes, axis=0) != 0).view(np.uint64)).sum(axis=1, dtype=np.intp)
-        places = taken + np.arange(len(keys)) - homes.searchsorted(homes)
-        slots = np.empty(len(keys), np.intp)
-        slots[order] = np.where(places < self.width, (homes << self.shift) + places + self.first, -1)
-        return slots
+        taken = np.bitwise_count(self.rows.take(homes, axis=0).astype(np.bool_).view(np.uint64))
+        places = np.add.reduce(taken, axis=1, dtype=np.intp)
+        places += np.arange(len(keys))
+        places -= homes.searchsorted(homes)
+        homes <<= self.shift
+        homes += places
+        homes += self.first
+        slots = np.empty_like(homes)
+        slots[order] = homes
+        return slots, order[places >= self.width]
 
 
 class Counts:
@@ -143,6 +152,13 @@ class Counts:
             slots[spilled.take(found)] = homes.take(found) * _WIDE + places + self._wide.first
         return slots
 
+    def find_each(self, several: Sequence[Keys]) -> Iterator[Offsets]:
+        """The same as one at a time, and quicker. Nothing may be added meanwhile."""
+        for at in range(0, len(several), AT_ONCE):
+            some = several[at : at + AT_ONCE]
+            slots = self.find(np.concatenate(some))
+            yield from (slots[start:end] for start, end in pairwise([0, *accumulate(map(len, some))]))
+
     def amounts(self, slots: Offsets) -> NDArray[np.float64]:
         """The weighted counts: a row for each slot, a column for each class."""
         return _halves(self._amounts.take(slots)).astype(np.float64)
@@ -162,31 +178,29 @@ class Counts:
             if len(new):
                 slots[new] = self._insert(keys.take(new))
         shift = 32 * label
-        change = (amounts << shift).view(np.uint64)
+        change = (amounts << shift if shift else amounts).view(np.uint64)
         self._amounts[slots] = self._amounts.take(slots) + change
-        checksum = self._head[_CHECKSUM] + _weighed(keys, change)
         if lessons:
-            before = self._held.take(slots)
-            after = before + np.uint64(lessons << shift & _MASK)
-            self._held[slots] = after
-            self._head[_VOCABULARY] += int(np.count_nonzero(after)) - int(np.count_nonzero(before))
+            held = self._held.take(slots)
+            known = np.count_nonzero(held)
+            held += lessons << shift & _MASK
+            self._held[slots] = held
+            self._head[_VOCABULARY] += int(np.count_nonzero(held)) - int(known)
             self._head[_LESSONS + label] += lessons
-            checksum += 3 * _weighed(keys, after - before)
+            change = change + (_HELD_FACTOR * lessons << shift & _MASK)
         self._head[_TOTALS + label] += total
-        self._head[_CHECKSUM] = checksum & _MASK
+        self._head[_CHECKSUM] = self._head[_CHECKSUM] + _weighed(keys, change) & _MASK
 
     def _insert(self, keys: Keys) -> Offsets:
-        slots = self._narrow.place(keys)
-        spilled = (slots < 0).nonzero()[0]
+        slots, spilled = self._narrow.place(keys)
         if len(spilled):
-            slots[spilled] = places = self._wide.place(keys.take(spilled))
-            if places.min() < 0:
-                raise TableFullError
-        if self._head[_USED] + len(keys) > self._head[_BUCKETS] * KEYS_A_BUCKET:
+            places, left = self._wide.place(keys.take(spilled))
+            slots[spilled], spilled = places, left
+        if len(spilled) or self._head[_USED] + len(keys) > self._head[_BUCKETS] * KEYS_A_BUCKET:
             raise TableFullError
         self._keys[slots] = keys
         self._head[_USED] += len(keys)
-        self._head[_KEY_SUM] = self._head[_KEY_SUM] + int(keys.sum()) & _MASK
+        self._head[_KEY_SUM] = self._head[_KEY_SUM] + int(np.add.reduce(keys)) & _MASK
         return slots
 
     def copy_into(self, empty: "Counts") -> None:
@@ -215,7 +229,7 @@ class Counts:
         """Reads the whole table. Only sealed counts can be checked."""
         if self.token is None:
             return False
-        checksum = _weighed(self._keys, self._amounts) + 3 * _weighed(self._keys, self._held)
+        checksum = _weighed(self._keys, self._amounts) + _HELD_FACTOR * _weighed(self._keys, self._held)
         return (
             self._head[_SEAL] != self._header_hash()
             or checksum & _MASK != self._head[_CHECKSUM]
@@ -241,4 +255,4 @@ def _halves(cells: Keys) -> NDArray[np.uint32]:
 
 def _weighed(keys: Keys, cells: Keys) -> int:
     """Linear in the cells, so that the checksum follows each lesson at the lesson's own cost. Odd keys lose no bit."""
-    return int(keys.dot(cells)) + 2 * _ODD * int(cells.sum())
+    return int(keys.dot(cells)) + 2 * _ODD * int(np.add.reduce(cells))

@@ -98,12 +98,11 @@ class Review:
     def _reweigh(self, edit: Edit, identities: list[str]) -> None:
         model, counts = self._store.model, self._store.counts
         edit.fetch(identities)
-        for identity in identities:
-            lesson = edit.get(identity)
-            if lesson is None or lesson.label is None:
-                continue
-            features = edit.features(identity)
-            slots = counts.find(features.keys)
+        lessons = [lesson for lesson in map(edit.get, identities) if lesson and lesson.label is not None]
+        several = [edit.features(lesson.identity) for lesson in lessons]
+        found = counts.find_each([features.keys for features in several])
+        for lesson, features, slots in zip(lessons, several, found, strict=True):
+            assert lesson.label is not None
             score = model.score(counts, features, slots, lesson.label, -lesson.weight)
             weight, kind, anchor = surprise(score, lesson.label), lesson.kind, lesson.anchor
             if kind == "correction" and (anchor - score) * (1 if lesson.label == SPAM else -1) > _CONTRADICTION:

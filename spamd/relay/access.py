@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from spamd import values
@@ -21,6 +22,12 @@ class Ruling(NamedTuple):
     may_reject: bool = True
 
 
+_NO_RULING = Ruling()
+_RULES = attrgetter(
+    "reject", *(f"{side}_{kind}" for side in ("allow", "deny") for kind in ("clients", "senders", "recipients"))
+)
+
+
 def refuse_open_relay(settings: Settings) -> None:
     if not (settings.domains or settings.trusted_networks) and (
         not settings.listen.is_local or settings.proxy_networks
@@ -34,8 +41,8 @@ def refuse_open_relay(settings: Settings) -> None:
             raise SpamdError(f"trusting {network} would make an open relay: name your own networks")
 
 
-def network_of(address: IP | None, networks: Iterable[values.Network]) -> values.Network | None:
-    return next((network for network in networks if address in network), None) if address else None
+def network_of(address: IP | None, networks: Collection[values.Network]) -> values.Network | None:
+    return next((network for network in networks if address in network), None) if address and networks else None
 
 
 def is_trusted(settings: Settings, address: IP | None) -> bool:
@@ -73,6 +80,8 @@ def _listed(address: str, patterns: Collection[str]) -> str:
 
 def ruling(settings: Settings, client: IP | None, sender: str, recipients: Sequence[str]) -> Ruling:
     """The first rule that applies. What is harder to forge comes first, and a list of recipients must hold them all."""
+    if not any(_RULES(settings)):
+        return _NO_RULING
     allowed = [_listed(recipient, settings.allow_recipients) for recipient in recipients]
     denied = [_listed(recipient, settings.deny_recipients) for recipient in recipients]
     protected = next((f"allow_recipients:{pattern}" for pattern in allowed if pattern), "")

@@ -8,6 +8,7 @@ import re
 import ssl
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NoReturn, cast
 
 from spamd.errors import cause
@@ -17,6 +18,7 @@ from spamd.relay.replies import Reply
 _LINE = re.compile(rb"([2-5]\d\d)(?:([ -])(.*?))?\r?", re.S)
 _MOST_REPLY_BYTES = 1 << 16
 _MOST_UNREAD = 100_000
+CLOCK_STEP = 0.002  # how early the loop can fire a timer
 
 
 class HopError(Exception):
@@ -25,6 +27,13 @@ class HopError(Exception):
 
 class HopTimeoutError(HopError):
     """Unlike a stale connection, not worth another try."""
+
+
+@lru_cache(maxsize=16)  # most replies are the same for every message
+def _read_line(line: bytes) -> tuple[Reply | None, bool]:
+    """A reply of one line, and whether more lines belong to it."""
+    match = _LINE.fullmatch(line)
+    return (Reply(int(match[1]), (match[3] or b"",)), match[2] == b"-") if match else (None, False)
 
 
 class Connection(asyncio.Protocol):
@@ -38,6 +47,8 @@ class Connection(asyncio.Protocol):
         self._lines: list[bytes] = []
         self._replies: deque[Reply] = deque()
         self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = 0.0
         self._paused = False
         self._ended: HopError | None = None
 
@@ -47,19 +58,24 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in lines:
-            match = _LINE.fullmatch(line)
-            if not match:
+            reply, continued = _read_line(line)
+            if not reply:
                 return self.abort(HopError("sent something that is no SMTP reply"))
-            self._lines.append(match[3] or b"")
-            if match[2] != b"-":
-                self._replies.append(Reply(int(match[1]), tuple(self._lines)))
+            if continued:
+                self._lines += reply.lines
+            elif self._lines:
+                self._replies.append(Reply(reply.code, (*self._lines, *reply.lines)))
                 self._lines.clear()
-        if len(self._partial) + sum(map(len, self._lines)) + len(self._lines) > _MOST_REPLY_BYTES:
+            else:
+                self._replies.append(reply)
+        if (self._partial or self._lines) and len(self._partial) + len(b"\n".join(self._lines)) > _MOST_REPLY_BYTES:
             return self.abort(HopError("sent an endless reply"))
         return self.abort(HopError("sent replies unasked")) if len(self._replies) > _MOST_UNREAD else self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._ended = self._ended or HopError("hung up" + (f": {cause(error)}" if error else ""))
+        if self._timer:
+            self._timer.cancel()
         self._wake()
 
     def pause_writing(self) -> None:
@@ -73,22 +89,27 @@ class Connection(asyncio.Protocol):
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 
-    async def _until(self, done: Callable[[], object]) -> None:
-        timer = self._loop.call_later(self._timeout, self._time_out)
+    async def _news(self) -> None:
+        """Wait for anything to happen, until the deadline."""
+        if self._ended:
+            raise self._ended
+        self._timer = self._timer or self._loop.call_at(self._deadline, self._check_deadline)
+        self._waiter = self._loop.create_future()
         try:
-            while not done():
-                if self._ended:
-                    raise self._ended
-                self._waiter = self._loop.create_future()
-                await self._waiter
+            await self._waiter
         except asyncio.CancelledError:
             self.abort()  # its reply would otherwise go to the next client
             raise
         finally:
-            timer.cancel()
+            self._waiter = None
 
-    def _time_out(self) -> None:
-        self.abort(HopTimeoutError(f"silent for {self._timeout:g} s"))
+    def _check_deadline(self) -> None:
+        # One timer that is moved on when it fires, in place of a new one for each reply.
+        self._timer = None
+        if self._waiter and self._deadline - self._loop.time() > CLOCK_STEP:
+            self._timer = self._loop.call_at(self._deadline, self._check_deadline)
+        elif self._waiter and not self._waiter.done():
+            self.abort(HopTimeoutError(f"silent for {self._timeout:g} s"))
 
     @property
     def usable(self) -> bool:
@@ -103,12 +124,14 @@ class Connection(asyncio.Protocol):
         self.abort()
         raise HopError(reason)
 
-    def send(self, *commands: str) -> None:
-        self._write("\r\n".join([*commands, ""]).encode("utf-8", "surrogateescape"))
+    def send(self, command: str) -> None:
+        self._write(f"{command}\r\n".encode("utf-8", "surrogateescape"))
 
     async def reply(self, *good: int) -> Reply:
         """One of the `good` codes, or a refusal."""
-        await self._until(self._replies.__len__)
+        self._deadline = self._loop.time() + self._timeout
+        while not self._replies:
+            await self._news()
         reply = self._replies.popleft()
         if reply.code == 421 or (reply.code < 400 and reply.code not in good):
             self.fail(f"answered {reply}")
@@ -151,7 +174,7 @@ class Connection(asyncio.Protocol):
             for chunk in stuffed(chunks):
                 if held:
                     self._write(held)
-                    await (self._until(lambda: not self._paused) if self._paused else asyncio.sleep(0))
+                    await self._drained()
                 held = chunk
         except BaseException:
             self.abort()  # a QUIT would be taken for a line of the message
@@ -161,6 +184,12 @@ class Connection(asyncio.Protocol):
             return False
         self._write(held + b".\r\n")
         return True
+
+    async def _drained(self) -> None:
+        self._deadline = self._loop.time() + self._timeout
+        await asyncio.sleep(0)
+        while self._paused:
+            await self._news()
 
     def quit(self) -> None:
         if self.usable:

@@ -21,15 +21,16 @@ class DataDecoder:
 
     def feed(self, chunk: bytes) -> bytes:
         data = self._held + chunk
-        dotted = b"." in data  # base64 has none, and this search is by far the quickest
-        end = data.find(_END) if dotted else -1
+        dot = data.find(b"\n.") if b"." in data else -1  # base64 has none, and that search is by far the quickest
+        end = data.find(_END, max(0, dot - 1)) if dot >= 0 else -1
         if end >= 0:
             data, self.rest = data[: end + 2], data[end + len(_END) :]
         else:
             self._held = next((tail for tail in _BEGINNINGS if data.endswith(tail)), b"")
             data = data[: len(data) - len(self._held)]
         if data:
-            data, self._skip = with_crlf(_STUFFING.sub(b"\n", data) if dotted else data)[self._skip :], 0
+            plain = _STUFFING.sub(b"\n", data) if 0 <= dot < len(data) - 1 else data
+            data, self._skip = with_crlf(plain)[self._skip :], 0
         return data
 
 

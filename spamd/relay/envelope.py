@@ -2,12 +2,13 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 IP = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 _ARGUMENT = re.compile(
-    r'(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^ <>]++))((?: ++[A-Za-z0-9][\w-]*+(?:=[^ ]*+)?)*+)', re.I
+    r'(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"]++)*+)>|([^ <>]++))((?: ++[A-Za-z0-9][\w-]*+(?:=[^ ]*+)?)*+)', re.I
 )
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 _SIZE = re.compile(r" SIZE=(\d{1,20})(?: |$)", re.I)
@@ -28,7 +29,7 @@ class Mailbox(NamedTuple):
         match = _ARGUMENT.fullmatch(argument or "")
         if not match or match[1].upper() != keyword or _CONTROLS.search(match[0]):
             return None
-        size = _SIZE.search(match[4])
+        size = match[4] and _SIZE.search(match[4])
         return cls(match[0], match[2] or match[3] or "", int(size[1]) if size else 0)
 
 
@@ -46,6 +47,7 @@ class Client(NamedTuple):
         return found
 
 
+@lru_cache(maxsize=256)
 def parse_ip(text: str) -> IP | None:
     try:
         address = ipaddress.ip_address(text.upper().removeprefix("IPV6:").partition("%")[0])

@@ -8,6 +8,7 @@ import collections
 import logging
 import ssl
 from collections.abc import Awaitable, Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import aiosmtpd.smtp
@@ -15,6 +16,7 @@ from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
 
 from spamd.log import fault, log
 from spamd.relay import replies
+from spamd.relay.connection import CLOCK_STEP
 from spamd.relay.data import DataDecoder
 from spamd.relay.replies import Reply
 
@@ -40,13 +42,9 @@ class Protocol(SMTP):
     line_length_limit = 1 << 16  # only the size of the read buffer: DATA is not read by line
     command_size_limit = LONGEST_COMMAND
     command_size_limits: dict[str, int] = collections.defaultdict(lambda: LONGEST_COMMAND)  # noqa: RUF012
-    _commands: list[str]
-
-    def __init_subclass__(cls) -> None:
-        cls._commands = [name for name in dir(cls) if name.startswith("smtp_")]
 
     def __dir__(self) -> list[str]:
-        return self._commands  # SMTP.__init__ inspects every attribute, twice a connection
+        return []  # SMTP.__init__ would inspect every attribute, twice a connection, to find the commands
 
     def __init__(self, hostname: str, tls: ssl.SSLContext | None, idle_timeout: float, lmtp: bool) -> None:
         super().__init__(
@@ -58,9 +56,13 @@ class Protocol(SMTP):
             timeout=idle_timeout,
             loop=asyncio.get_running_loop(),
         )
+        self._smtp_methods = cast(Any, SimpleNamespace(get=self._command))
         self.waiting = False  # for the next hop, which is not the client's idleness
         self._deadline = 0.0
         self._replies = 0
+
+    def _command(self, verb: str) -> object:
+        return getattr(self, "smtp_" + verb, None)
 
     @property
     def encrypted(self) -> bool:
@@ -95,7 +97,7 @@ class Protocol(SMTP):
     def _timeout_cb(self) -> None:
         if self.waiting:
             self._reset_timeout()
-        if self._deadline - self.loop.time() > 0.002:
+        if self._deadline - self.loop.time() > CLOCK_STEP:
             self._timeout_handle = self.loop.call_at(self._deadline, self._timeout_cb)
         else:
             self.hang_up(replies.TIMED_OUT)
@@ -106,7 +108,7 @@ class Protocol(SMTP):
         return False
 
     def send(self, data: bytes) -> None:
-        transport = cast(asyncio.Transport | None, self.transport)
+        transport: Any = self.transport
         if transport and not transport.is_closing():
             transport.write(data)
 
@@ -116,18 +118,19 @@ class Protocol(SMTP):
             cast(asyncio.Transport, self._original_transport).abort()
             self.loop.call_soon(self.connection_lost, None)
             return
-        self.send(bytes(reply))
+        self.send(replies.encoded(reply))
         if self.transport:
             self.transport.close()
             # A client that reads nothing would keep a closing connection open.
             self.loop.call_later(2, cast(asyncio.Transport, self._original_transport or self.transport).abort)
 
     async def say(self, *answers: Reply) -> None:
-        self.send(b"".join(map(bytes, answers)))
+        self.send(b"".join(map(replies.encoded, answers)))
         self._reset_timeout()
-        await self._writer.drain()
         self._replies += 1
-        if self._replies % _REPLIES_A_TURN == 0:
+        if self._paused:  # type: ignore[attr-defined]
+            await self._writer.drain()
+        elif self._replies % _REPLIES_A_TURN == 0:
             await asyncio.sleep(0)
 
     async def push(self, status: str | bytes) -> None:
@@ -156,7 +159,7 @@ class Protocol(SMTP):
     async def uninterrupted(self, work: Callable[[Callable[[], bool]], Awaitable[T]]) -> T:
         """aiosmtpd cancels the session when the client leaves. `work` is not cancelled, but can ask if it has left."""
         session, stand_in = self._handler_coroutine, self.loop.create_future()
-        self._handler_coroutine = cast(asyncio.Task[None], stand_in)
+        self._handler_coroutine = cast("asyncio.Task[None]", stand_in)
         try:
             result = await work(stand_in.cancelled)
         finally:

@@ -1,9 +1,9 @@
 """SMTP replies, and every one that is our own. A fault of ours is always a 4xx."""
 
-import re
+from functools import lru_cache
 from typing import NamedTuple
 
-_CONTROLS = re.compile(rb"[\x00-\x1f\x7f]")
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes([*range(32), 127]), b" " * 33)
 
 
 class Reply(NamedTuple):
@@ -12,7 +12,7 @@ class Reply(NamedTuple):
 
     @classmethod
     def of(cls, code: int, *lines: str) -> "Reply":
-        return cls(code, tuple(line.encode("utf-8", "replace") for line in lines))
+        return cls(code, tuple([line.encode("utf-8", "replace") for line in lines]))
 
     @property
     def ok(self) -> bool:
@@ -21,12 +21,14 @@ class Reply(NamedTuple):
     def with_id(self, id: str) -> "Reply":
         return Reply(self.code, (*self.lines[:-1], b"%b (id=%b)" % (self.lines[-1][:450], id.encode())))
 
-    def __bytes__(self) -> bytes:
-        *first, last = [_CONTROLS.sub(b" ", line) for line in self.lines]
-        return b"".join([b"%d-%b\r\n" % (self.code, line) for line in first]) + b"%d %b\r\n" % (self.code, last)
-
     def __str__(self) -> str:
         return f"{self.code} {b' '.join(self.lines)[:1000].decode('utf-8', 'replace')}"
+
+
+@lru_cache(maxsize=32)  # most replies are the same for every message
+def encoded(reply: Reply) -> bytes:
+    *first, last = [line.translate(_CONTROLS_AS_SPACES) for line in reply.lines]
+    return b"".join([b"%d-%b\r\n" % (reply.code, line) for line in first]) + b"%d %b\r\n" % (reply.code, last)
 
 
 OK = Reply.of(250, "2.0.0 Ok")

@@ -57,7 +57,7 @@ def _remove_if_stale(path: str) -> None:
 
 class _Refusal(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        cast(asyncio.Transport, transport).write(bytes(replies.TOO_MANY_CONNECTIONS))
+        cast(asyncio.Transport, transport).write(replies.encoded(replies.TOO_MANY_CONNECTIONS))
         transport.close()
 
 

@@ -94,7 +94,7 @@ class Session(Protocol):
         self.transaction_over()
         offers = [] if protocol == "SMTP" else await self._offers()
         protocol += "S" if self.encrypted and offers else ""  # RFC 3848
-        self._client = self._client._replace(helo=_NOT_IN_A_NAME.sub("_", name[:255]), protocol=protocol)
+        self._client = Client(self._client.address, self._client.port, _NOT_IN_A_NAME.sub("_", name[:255]), protocol)
         return await self.say(Reply.of(250, self.hostname, *offers))
 
     async def _offers(self) -> list[str]:

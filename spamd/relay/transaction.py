@@ -132,12 +132,11 @@ class Transaction:
             raise
         answers = [answer.with_id(self.id) for answer in answers or [replies.LOCAL_FAULT]]
         answers += answers[-1:] * (len(self.recipients) - len(answers))
-        if len(set(answers)) > 1:
+        if answers.count(answers[0]) < len(answers):
             pairs = zip(self.recipients, answers, strict=True)
             self._refused |= {recipient.address: str(answer) for recipient, answer in pairs if not answer.ok}
-        if action in ("passed", "tagged") and not any(answer.ok for answer in answers):
-            action = ""
-        self.end(min(answers), action)
+        best = min(answers)
+        self.end(best, "" if action in ("passed", "tagged") and not best.ok else action)
         return answers
 
     def _score(self) -> Judgement:
@@ -171,7 +170,7 @@ class Transaction:
             0.0 if judgement.verdict == "untrained" else judgement.score,
             REQUIRED_SCORE,
             (settings.subject_tag or "") if spam else "",
-            not self._message or any(name == "subject" for name, _ in self._message.headers),
+            not self._message or not spam or any(name == "subject" for name, _ in self._message.headers),
         )
         answers = await self._forward.data(stamp.apply(self._spool.chunks()), lambda: not client_left())
         if not answers:
