@@ -3,11 +3,10 @@
 Most of the cost is in the number of numpy calls, not in their size, so several messages can be done in one go.
 """
 
-import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from operator import mul
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from spamd.bayes.sections import Sections, sections_of
-from spamd.bayes.tokens import FILLER, MOST_CHARACTERS, Keys, Tokens, constant, fold, scan
+from spamd.bayes.tokens import FILLER, MOST_CHARACTERS, Keys, Offsets, Tokens, constant, fold, scan
 from spamd.mail.message import Message, read_message
 
 TOKENIZER_VERSION = 2  # raise it when any stored message would get other features: the counts are then rebuilt
@@ -40,9 +39,11 @@ _FIELDS = {
 _GROUP = 8
 _GROUP_CHARACTERS = 48_000  # past this the arrays no longer fit the processor's cache
 _OWNERS = range(0, _GROUP * _MESSAGE, _MESSAGE)
-_FIELD_STARTS = np.array([owner + start for owner in _OWNERS for start in (*_FIELDS, _MESSAGE - 1)], np.uint64)
+_FIELD_STARTS = np.array([*(owner + start for owner in _OWNERS for start in _FIELDS), (1 << 64) - 1], np.uint64)
 _HASH_BITS, _KEY_BITS = constant(_PAIR - 1), constant(_MESSAGE - 1)
 _AS_PAIR, _AS_CHUNK, _MIX = constant(_PAIR), constant(_CHUNK), constant(0xD6E8FEB86659FD93)
+_DAMPING, _FALL, _WHOLE = np.array(40.0), np.array(-0.35), np.array(float(WHOLE_SHARE))
+_SHORTEST = np.array(0.25)  # only a message without features has a shorter vector of shares
 
 
 class Features(NamedTuple):
@@ -82,20 +83,13 @@ class Extractor:
         fresh[0] = fresh[-1] = True
         np.not_equal(keys[1:], keys[:-1], fresh[1:-1])
         keys = keys[fresh[:-1]]
-        step = len(_FIELDS) + 1
-        edges = keys.searchsorted(_FIELD_STARTS[: step * len(group)])
-        keys &= _KEY_BITS
-        starts = edges.tolist()
-        if self._words_only:
-            shares = np.diff(fresh.nonzero()[0]).astype(np.uint16)
-        else:
-            sizes = [starts[0], *(edges[1:] - edges[:-1]).tolist()]
-            each = [share for at in range(0, len(sizes), step) for share in _shares(sizes[at + 1 : at + step])]
-            shares = np.array(each, np.uint16).repeat(sizes)
-        return [
-            Features(keys[start:end], shares[start:end])
-            for start, end in zip(starts[::step], starts[step - 1 :: step], strict=True)
-        ]
+        edges = keys.searchsorted(_FIELD_STARTS[: len(_FIELDS) * len(group) + 1])
+        starts = edges[:: len(_FIELDS)].tolist()
+        first = starts[0]  # before it lies the 0 that stands for no pair
+        keys = keys[first:] & _KEY_BITS
+        shares = np.diff(fresh.nonzero()[0]).astype(np.uint16) if self._words_only else _shares(edges[1:] - edges[:-1])
+        spans = pairwise([start - first for start in starts])
+        return [Features(keys[start:end], shares[start:end]) for start, end in spans]
 
     def names(self, message: Message) -> dict[int, tuple[str, str]]:
         """The field and the text behind each key."""
@@ -163,11 +157,13 @@ def _groups(messages: list[Sections]) -> Iterator[list[Sections]]:
         yield group
 
 
-def _shares(sizes: list[int]) -> list[int]:
-    """The share of a feature in each field, after a 0 for what lies between two messages."""
-    shares = [(size + 40) ** -0.35 for size in sizes]
-    scale = WHOLE_SHARE / (math.sqrt(sum(map(mul, map(mul, sizes, shares), shares))) or 1)
-    return [0, *[int(share * scale + 0.5) for share in shares]]
+def _shares(sizes: Offsets) -> NDArray[np.uint16]:
+    """From the number of features in each field of each message."""
+    counted = sizes.reshape(-1, len(_FIELDS)).astype(np.float64)
+    shares = (counted + _DAMPING) ** _FALL
+    shares /= np.maximum(np.sqrt(np.vecdot(shares * counted, shares, keepdims=True)), _SHORTEST)
+    shares *= _WHOLE
+    return np.rint(shares).astype(np.uint16).repeat(sizes)
 
 
 @lru_cache(maxsize=2048)

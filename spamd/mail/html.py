@@ -12,6 +12,7 @@ from spamd.mail import css
 _OPENING = re.compile(r"<(?:!--|(style|script|title)\b)")
 _TAG = re.compile(r"<([/a-z!?][^>]*+)>")
 _NAME = re.compile(r">([!?]|.[^\s/>]*+)")
+_LINK = re.compile(r'="http[^\s"\'>]*+')
 _LONG_NUMBER = re.compile(r"&#(?=\d{9})0*+(\d{0,8})\d*+")  # int() refuses thousands of digits
 # Any other tag, an invented one too, leaves a word whole: V<b>ia</b>gra.
 _BREAKING = (
@@ -39,11 +40,16 @@ def render(html: str) -> Rendered:
     pieces[-1] += html[end:]
     tags = pieces[1::2]
     distinct = dict.fromkeys(tags)
-    names = _NAME.findall(">".join(["", *distinct]))
+    listed = ">".join(["", *distinct])
+    names = _NAME.findall(listed)
     markup = "\n".join([tag for tag in distinct if tag[0] != "/"])
     sheet = "".join(sheets)
     if css.may_hide(markup + sheet):
-        steps = dict(zip(distinct, map(_step, distinct, names, repeat(css.read_rules(sheet))), strict=True))
+        # Most of a newsletter's tags differ only in their links.
+        plain = _LINK.sub('="http', listed).split(">")[1:]
+        rules = css.read_rules(sheet) if sheet else {}
+        kinds = {tag: _step(tag, name, rules) for tag, name in dict(zip(plain, names, strict=True)).items()}
+        steps = dict(zip(distinct, map(kinds.__getitem__, plain), strict=True))
         _blank_hidden(pieces, map(steps.__getitem__, tags))
     gaps = dict(zip(distinct, map(_GAPS.get, names, repeat("")), strict=True))
     pieces[1::2] = map(gaps.__getitem__, tags)
