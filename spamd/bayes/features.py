@@ -160,8 +160,8 @@ def _groups(messages: list[Sections]) -> Iterator[list[Sections]]:
 def _shares(sizes: Offsets) -> NDArray[np.uint16]:
     """From the number of features in each field of each message."""
     counted = sizes.reshape(-1, len(_FIELDS)).astype(np.float64)
-    shares = (counted + _DAMPING) ** _FALL
-    shares /= np.maximum(np.sqrt(np.vecdot(shares * counted, shares, keepdims=True)), _SHORTEST)
+    shares: NDArray[np.float64] = (counted + _DAMPING) ** _FALL
+    shares /= np.maximum(np.sqrt(np.add.reduce(counted * shares * shares, 1, keepdims=True)), _SHORTEST)
     shares *= _WHOLE
     return np.rint(shares).astype(np.uint16).repeat(sizes)
 

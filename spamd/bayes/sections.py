@@ -62,7 +62,8 @@ def _body_and_markup(message: Message) -> tuple[str, str]:
                 text, tags = render(text)
                 markup.append(tags)
             texts.append(text)
-    body = "\n".join(_within([fold(text) for text in _within(texts, _BODY)], _BODY))
+    room = _BODY - 2 * len(texts)  # each can gain a line end, and a space where it is cut
+    body = "\n".join(_within([fold(text) for text in _within(texts, room)], room))
     return body, fold("\n".join(_within(markup, _MARKUP)))[:_MARKUP]
 
 

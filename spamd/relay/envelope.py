@@ -56,6 +56,11 @@ def parse_ip(text: str) -> IP | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
+@lru_cache(maxsize=256)
+def ip_text(address: IP | None) -> str:
+    return str(address or "local")
+
+
 def parse_xforward(argument: str | None) -> dict[str, str] | None:
     found = {}
     for pair in (argument or "").split():

@@ -18,7 +18,7 @@ from spamd.mail.stamp import Stamp
 from spamd.relay import access, replies
 from spamd.relay.connection import HopError
 from spamd.relay.context import Context
-from spamd.relay.envelope import Client, Mailbox, parse_ip
+from spamd.relay.envelope import Client, Mailbox, ip_text, parse_ip
 from spamd.relay.forward import Forward
 from spamd.relay.quarantine import Held
 from spamd.relay.replies import Reply
@@ -33,6 +33,10 @@ _BY_RULE = {"ham": Judgement("ham", 0.0, -100.0), "spam": Judgement("spam", 1.0,
 @lru_cache(maxsize=1)
 def _date(second: int) -> str:
     return formatdate(second, localtime=True)
+
+
+def _milliseconds(seconds: float) -> float:
+    return round(seconds * 100_000) / 100  # rounding to digits goes through text, which is slow
 
 
 class Transaction:
@@ -188,7 +192,7 @@ class Transaction:
     def _trace(self) -> str:
         """RFC 5321 4.4."""
         client, address = self._client, self._client.address
-        literal = f"[{'IPv6:' * (address.version == 6)}{address}]" if address else "local"
+        literal = f"[{'IPv6:' * (address.version == 6)}{ip_text(address)}]" if address else "local"
         return (
             f"from {client.helo} ({literal})\r\n\tby {self._setup.hop.hostname} (spamd-relay)"
             f" with {client.protocol} id {self.id};\r\n\t{_date(int(time.time()))}"
@@ -201,7 +205,7 @@ class Transaction:
         held = Held(
             self.id,
             time.time(),
-            str(self._origin or "local"),
+            ip_text(self._origin),
             self._trace(),
             self._sender.address,
             [recipient.address for recipient in self.recipients],
@@ -235,7 +239,7 @@ class Transaction:
         (log.warning if self._error else log.info)(
             "message",
             id=self.id,
-            client=str(self._origin or "local"),
+            client=ip_text(self._origin),
             helo=self._helo,
             sender=self._sender.address,
             recipients=[recipient.address for recipient in self.recipients],
@@ -250,7 +254,7 @@ class Transaction:
             reply=reply and str(reply),
             next_hop_reply=self._hop_said or None,
             error=self._error or None,
-            score_ms=judgement and round(1000 * (self._scored - self._received), 2),
-            next_hop_ms=judgement and round(1000 * (now - self._scored), 2),
-            total_ms=round(1000 * (now - self._began), 2),
+            score_ms=judgement and _milliseconds(self._scored - self._received),
+            next_hop_ms=judgement and _milliseconds(now - self._scored),
+            total_ms=_milliseconds(now - self._began),
         )

@@ -95,3 +95,10 @@ def test_pairs_stay_within_their_section():
         *(("header pair", "to: aaa bbb"), ("header pair", "received: ddd eee"), ("subject pair", "fff ggg")),
         *(("body pair", "hhh i jjj"), ("opening pair", "hhh i"), ("opening pair", "i jjj")),
     }
+
+
+def test_every_budget_can_be_full_at_once():
+    filler = "ﬁ" * 400
+    parts = [Part("text/plain", filler, "x" * 9000 + " needle", True)] * 2000
+    read = Message([(f"x-{number}", filler) for number in range(300)], filler * 9, parts)
+    assert word_key("needle") in EXTRACTOR.features(read).keys
