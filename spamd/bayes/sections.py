@@ -1,16 +1,18 @@
 """The folded text that a message's features are taken from, within a budget however large the message is."""
 
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from spamd.bayes.tokens import fold
+from spamd.bayes.tokens import BLANKS, fold
 from spamd.mail.html import render
 from spamd.mail.message import Message, fair_shares
 
 # Characters read of each section. Together they stay under tokens.MOST_CHARACTERS.
 _HEADERS, _SUBJECT, _BODY, _MARKUP, _OPENING = 16_000, 1_000, 96_000, 12_000, 4_000
 _MOST_HEADERS = 200
-_OPENING_CHUNKS = 30  # as a field of their own they cut ranking errors by 3 to 9% on every public set
+# As a field of their own, these cut ranking errors by 3 to 9% on every public set.
+_FIRST_CHUNKS = re.compile(f"(?:[{BLANKS}]*+[^{BLANKS}]++){{1,30}}")
 
 # Other filters' verdicts, and what delivery or a mailbox adds, drops or rewrites.
 _IGNORED_PREFIXES = ("x-spam", "x-original-spam", "x-mozilla-", "x-gm-", "x-imap", "x-evolution", "x-rspamd", "x-sieve")
@@ -37,7 +39,7 @@ def sections_of(message: Message) -> Sections:
     names, values = _headers(message)
     body, markup = _body_and_markup(message)
     subject = fold(message.subject[:_SUBJECT])[:_SUBJECT]
-    opening = " ".join(body.split(None, _OPENING_CHUNKS)[:_OPENING_CHUNKS])[:_OPENING]
+    opening = " ".join(first[0].split())[:_OPENING] if (first := _FIRST_CHUNKS.match(body)) else ""
     size = len(markup) + len(subject) + len(body) + len(opening) + sum(map(len, values)) + len(values) + 4
     return Sections(markup, subject, body, names, values, opening, size)
 

@@ -13,7 +13,9 @@ Keys = NDArray[np.uint64]
 Offsets = NDArray[np.intp]
 
 MOST_CHARACTERS = 1 << 17
+BLANKS = r"\0-\x20\s"  # what lies between chunks
 
+_BLANK = re.compile(f"[{BLANKS}]")
 _NON_WORD = re.compile(r"\W+")
 # Format characters, variation selectors, Hangul fillers, and the dot that lower-casing leaves on a Turkish I.
 _INVISIBLE_ONE = (
@@ -85,7 +87,7 @@ def _segment(run: re.Match[str]) -> str:
 def _class_of(character: str) -> int:
     if not _NON_WORD.match(character) or _UNSPACED.match(character):
         return _LETTER
-    return _SPACE if character.isspace() or character < " " else _PUNCTUATION
+    return _SPACE if _BLANK.match(character) else _PUNCTUATION
 
 
 # Filled as characters turn up: classing all of Unicode would add a second to every start.
