@@ -5,7 +5,7 @@ so two vectorised steps whatever the size. Keys never move, so one writer needs 
 """
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -25,7 +25,7 @@ _SEAL, _RETIRED, _KEY_SUM = 13, 14, 15
 _WIDE, _NARROW = 32, 8
 _NARROW_FOR_EACH_WIDE = 20
 KEYS_A_BUCKET = 7  # past this the second level starts to overflow
-AT_ONCE = 6  # messages that are looked up together
+AT_ONCE = 8  # messages; the rows of more would not fit the processor's cache
 _HELD_FACTOR = 3  # in the checksum
 _MASK = (1 << 64) - 1
 _ODD = 0x9E3779B97F4A7C15
@@ -152,12 +152,14 @@ class Counts:
             slots[spilled.take(found)] = homes.take(found) * _WIDE + places + self._wide.first
         return slots
 
-    def find_each(self, several: Sequence[Keys]) -> Iterator[Offsets]:
-        """The same as one at a time, and quicker. Nothing may be added meanwhile."""
-        for at in range(0, len(several), AT_ONCE):
-            some = several[at : at + AT_ONCE]
-            slots = self.find(np.concatenate(some))
-            yield from (slots[start:end] for start, end in pairwise([0, *accumulate(map(len, some))]))
+    def admit(self, keys: Keys) -> Offsets:
+        """As `find`, but an unknown key is given a slot. Raises TableFullError."""
+        slots = self.find(keys)
+        new = (slots == _NOWHERE).nonzero()[0]
+        if len(new):
+            distinct, which = np.unique(keys.take(new), return_inverse=True)
+            slots[new] = self._insert(distinct).take(which)
+        return slots
 
     def amounts(self, slots: Offsets) -> NDArray[np.float64]:
         """The weighted counts: a row for each slot, a column for each class."""
@@ -172,11 +174,7 @@ class Counts:
         return self._keys.take(slots), slots
 
     def add(self, keys: Keys, slots: Offsets, label: int, amounts: Amounts, total: int, lessons: int) -> None:
-        """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). New keys' slots are filled in."""
-        if lessons > 0:
-            new = (slots == _NOWHERE).nonzero()[0]
-            if len(new):
-                slots[new] = self._insert(keys.take(new))
+        """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). Every key must have a slot."""
         shift = 32 * label
         change = (amounts << shift if shift else amounts).view(np.uint64)
         self._amounts[slots] = self._amounts.take(slots) + change
@@ -246,6 +244,12 @@ class Counts:
     @property
     def retired(self) -> bool:
         return bool(self._head[_RETIRED])
+
+
+def together(look_up: Callable[[Keys], Offsets], several: Sequence[Keys]) -> list[Offsets]:
+    """One look-up for up to AT_ONCE messages, which is quicker than one for each."""
+    slots = look_up(np.concatenate(several))
+    return [slots[start:end] for start, end in pairwise([0, *accumulate(map(len, several))])]
 
 
 def _halves(cells: Keys) -> NDArray[np.uint32]:

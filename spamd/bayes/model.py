@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import xxhash
 
-from spamd.bayes.counts import HAM, SPAM, Counts
+from spamd.bayes.counts import AT_ONCE, HAM, SPAM, Counts
 from spamd.bayes.features import TOKENIZER_VERSION, Extractor, Features
 from spamd.bayes.methods import FULL_WEIGHT, METHODS, Reals
 from spamd.bayes.tokens import Offsets
@@ -16,7 +16,6 @@ from spamd.bayes.verdict import Judgement, Policy
 # How far past the threshold a correction puts its message, in log-odds. Near copies score lower than it does.
 _CORRECTION_CLEARANCE = 3.0
 _MOST_WEIGHT = 40 * FULL_WEIGHT
-_JUDGED_AT_ONCE = 6
 
 
 class Model:
@@ -36,8 +35,8 @@ class Model:
     def judge_each(self, counts: Counts, several: Sequence[Features]) -> list[Judgement]:
         """The same as one at a time, and quicker."""
         judgements = []
-        for at in range(0, len(several), _JUDGED_AT_ONCE):
-            keys, shares = zip(*several[at : at + _JUDGED_AT_ONCE], strict=True)
+        for at in range(0, len(several), AT_ONCE):
+            keys, shares = zip(*several[at : at + AT_ONCE], strict=True)
             joined = Features(np.concatenate(keys), np.concatenate(shares))
             terms = self.method.evidence(joined, counts.amounts(counts.find(joined.keys)), counts.totals, counts)
             for start, end in pairwise([0, *accumulate(map(len, keys))]):
@@ -60,7 +59,8 @@ class Model:
         amounts, totals = counts.amounts(slots), counts.totals
         if weight:
             added = self.method.contribution(features, abs(weight))[0]
-            amounts[:, label] += added if weight > 0 else -added
+            column = amounts[:, label]
+            (np.add if weight > 0 else np.subtract)(column, added, column)
             totals = (totals[HAM], totals[SPAM] + weight) if label == SPAM else (totals[HAM] + weight, totals[SPAM])
         return self._total(counts, self.method.evidence(features, amounts, totals, counts))
 

@@ -1,11 +1,12 @@
 """The changes of one transaction: applied to the counts as they are made, saved or undone together."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from spamd.bayes.counts import AT_ONCE, together
 from spamd.bayes.features import Extractor, Features
 from spamd.bayes.tokens import Offsets
-from spamd.learning.ledger import Ledger
+from spamd.learning.ledger import Ledger, batches
 from spamd.learning.lesson import Lesson
 from spamd.learning.snapshot import Snapshot
 from spamd.mail.message import Message
@@ -71,6 +72,11 @@ class Edit:
 
     def features(self, identity: str) -> Features:
         return self._cache.get(self._stored.get(identity) or self._new_texts[identity])
+
+    def with_slots(self, identities: Sequence[str]) -> Iterator[tuple[Features, Offsets]]:
+        """For `put`, which must be given each lesson's slots before the next are asked for."""
+        for some in batches(map(self.features, identities), AT_ONCE):
+            yield from zip(some, together(self._snapshot.admit, [features.keys for features in some]), strict=True)
 
     def put(self, lesson: Lesson, slots: Offsets | None = None) -> None:
         self._count(self.get(lesson.identity), lesson, slots)

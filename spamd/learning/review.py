@@ -99,9 +99,8 @@ class Review:
         model, counts = self._store.model, self._store.counts
         edit.fetch(identities)
         lessons = [lesson for lesson in map(edit.get, identities) if lesson and lesson.label is not None]
-        several = [edit.features(lesson.identity) for lesson in lessons]
-        found = counts.find_each([features.keys for features in several])
-        for lesson, features, slots in zip(lessons, several, found, strict=True):
+        found = edit.with_slots([lesson.identity for lesson in lessons])
+        for lesson, (features, slots) in zip(lessons, found, strict=True):
             assert lesson.label is not None
             score = model.score(counts, features, slots, lesson.label, -lesson.weight)
             weight, kind, anchor = surprise(score, lesson.label), lesson.kind, lesson.anchor

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from spamd.bayes.counts import KEYS_A_BUCKET, Counts, TableFullError, buffer_size
 from spamd.bayes.features import Features
 from spamd.bayes.model import Model
-from spamd.bayes.tokens import Offsets
+from spamd.bayes.tokens import Keys, Offsets
 from spamd.bayes.verdict import Policy
 from spamd.config import Settings, read_text
 from spamd.state import State
@@ -105,14 +105,17 @@ class Snapshot:
         elif old is not None:
             before, total_before = contribution(features, old)
             amounts, total = amounts - before, total - total_before
+        slots = self.admit(features.keys) if slots is None else slots
+        self.counts.add(features.keys, slots, label, amounts, total, (old is None) - (new is None))
+
+    def admit(self, keys: Keys) -> Offsets:
+        """A slot for each key. Earlier slots are void after this, since the table may have grown."""
         while True:
             counts = self.counts
             try:
-                slots = counts.find(features.keys) if slots is None else slots
-                return counts.add(features.keys, slots, label, amounts, total, (old is None) - (new is None))
+                return counts.admit(keys)
             except TableFullError:
-                self._grow(counts, len(features.keys))
-                slots = None
+                self._grow(counts, len(keys))
 
     def _grow(self, old: Counts, room: int) -> None:
         keys = old.vocabulary + room

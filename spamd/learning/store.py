@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spamd.bayes.calibration import DEFAULT_CURVE
-from spamd.bayes.counts import Counts
+from spamd.bayes.counts import AT_ONCE, Counts
 from spamd.bayes.features import Features
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError, cause
@@ -99,8 +99,9 @@ class Store:
 
     def lessons_with_features(self) -> Iterator[tuple[Lesson, Features]]:
         for batch in self.local.live():
-            for lesson, text in batch:
-                yield lesson, self.model.extractor.features(Message.unpack(text))
+            for some in batches(batch, AT_ONCE):
+                features = self.model.extractor.features_of_each([Message.unpack(text) for _, text in some])
+                yield from zip([lesson for lesson, _ in some], features, strict=True)
 
     def _seal(self, head: Head) -> None:
         self.counts.calibration = (head.slope, head.intercept) if head.slope else DEFAULT_CURVE

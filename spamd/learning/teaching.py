@@ -9,6 +9,7 @@ import orjson
 from spamd.bayes.counts import SPAM
 from spamd.bayes.features import Extractor, Features
 from spamd.bayes.methods import FULL_WEIGHT, surprise
+from spamd.bayes.tokens import Offsets
 from spamd.learning.edit import Edit
 from spamd.learning.ledger import batches
 from spamd.learning.lesson import Kind, Lesson
@@ -60,9 +61,13 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
     outcomes = []
     with store.editing() as edit:
         edit.fetch(act.study.identity for act in acts)
+        taught = [act.study for act in acts if act.label is not None]
+        for identity, text, features in taught:
+            edit.offer(identity, text, features)
+        found = edit.with_slots([each.identity for each in taught])
         for act in acts:
             before = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
-            change = _apply(store, edit, act, bulk)
+            change = _take_back(edit, act) if act.label is None else _learn(store, edit, act, bulk, *next(found))
             after = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
             lesson = edit.get(act.study.identity)
             correction = change not in NO_CHANGE and lesson is not None and lesson.kind == "correction"
@@ -71,18 +76,21 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
     return outcomes
 
 
-def _apply(store: Store, edit: Edit, act: Act, bulk: bool) -> Change:
+def _take_back(edit: Edit, act: Act) -> Change:
+    old = edit.get(act.study.identity) or Lesson(act.study.identity, None)
+    if act.acted < old.acted:
+        return "superseded"
+    edit.put(Lesson(old.identity, None, acted=act.acted, learned=old.learned if old.label is None else time.time()))
+    return "unknown" if old.label is None else "forgotten"
+
+
+def _learn(store: Store, edit: Edit, act: Act, bulk: bool, features: Features, slots: Offsets) -> Change:
     identity, label = act.study.identity, act.label
+    assert label is not None
     old = edit.get(identity) or Lesson(identity, None)
     if act.acted < old.acted:
         return "superseded"
-    if label is None:
-        edit.put(Lesson(identity, None, acted=act.acted, learned=old.learned if old.label is None else time.time()))
-        return "unknown" if old.label is None else "forgotten"
-
-    edit.offer(identity, act.study.text, act.study.features)
-    model, counts, features = store.model, store.counts, edit.features(identity)
-    slots = counts.find(features.keys)
+    model, counts = store.model, store.counts
     kind: Kind = "bulk"
     if not bulk and model.method.weighted:
         verdict = model.judge(counts, features, slots).verdict

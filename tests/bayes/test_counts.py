@@ -12,7 +12,7 @@ def table(buckets, salt=0x9E3779B97F4A7C15):
 
 
 def add(counts, keys, label, amounts, sign=1):
-    counts.add(keys, counts.find(keys), label, sign * amounts, sign * int(amounts.sum()), sign)
+    counts.add(keys, counts.admit(keys), label, sign * amounts, sign * int(amounts.sum()), sign)
 
 
 def test_the_table_is_exact_up_to_full_and_through_a_copy():
