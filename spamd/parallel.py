@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, TypeVar
 
 from spamd.bayes.counts import HAM
@@ -28,7 +28,7 @@ class Source(NamedTuple):
         return read_file(self.path, self.within, single=self.single, ham=self.label == HAM)
 
 
-# Given a few messages at once: each step is quicker while its code is still in the processor's cache.
+# Given many messages at once: each step is quicker while its code is still in the processor's cache.
 Work = Callable[[list[tuple[Mail, Source]]], Iterable[T]]
 _Task = tuple[Source, Found | None]  # a small file is read by the process that works on it
 
@@ -39,7 +39,7 @@ def each_message(sources: Iterable[Source], work: Work[T], processes: int) -> It
     """In the order of the sources."""
     global _work
     _work = work
-    batches = _portions(_tasks(sources))
+    batches = portions(_tasks(sources))
     first = list(islice(batches, _WORTH_A_POOL))
     if processes == 1 or len(first) < _WORTH_A_POOL:
         return chain.from_iterable(map(_run, chain(first, batches)))
@@ -75,7 +75,8 @@ def _follow_parent() -> None:
     threading.Thread(target=leave_with_it, daemon=True).start()
 
 
-def _portions(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+def portions(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+    """Items with their sizes in bytes, in lists that are small enough to hold."""
     batch: list[T] = []
     filled = 0
     for item, size in sized:
@@ -104,7 +105,8 @@ def _tasks(sources: Iterable[Source]) -> Iterator[tuple[_Task, int]]:
 def _run(batch: list[_Task]) -> list[Any]:
     found = ((each, source) for source, given in batch for each in ([given] if given else source.read()))
     results: list[Any] = []
-    for some in _portions((pair, len(pair[0][1])) for pair in found):  # a small archive can hold a great deal
-        done = iter(_work([(each, source) for each, source in some if isinstance(each, Mail)]))
-        results += [next(done) if isinstance(each, Mail) else each for each, _ in some]
+    for some in portions((pair, len(pair[0][1])) for pair in found):  # a small archive can hold a great deal
+        for readable, group in groupby(some, lambda pair: isinstance(pair[0], Mail)):
+            run: list[Any] = list(group)
+            results += _work(run) if readable else [each for each, _ in run]
     return results

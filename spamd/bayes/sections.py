@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spamd.bayes.tokens import BLANKS, fold
+from spamd.mail.hiding import Hiding
 from spamd.mail.html import render
 from spamd.mail.message import Message, fair_shares
 
 # Characters read of each section. Together they stay under tokens.MOST_CHARACTERS.
-_HEADERS, _SUBJECT, _BODY, _MARKUP, _OPENING = 16_000, 1_000, 96_000, 12_000, 4_000
+_HEADERS_ROOM, _SUBJECT_ROOM, _BODY_ROOM, _MARKUP_ROOM, _OPENING_ROOM = 16_000, 1_000, 96_000, 12_000, 4_000
 _MOST_HEADERS = 200
 # As a field of their own, these cut ranking errors by 3 to 9% on every public set.
 _FIRST_CHUNKS = re.compile(f"(?:[{BLANKS}]*+[^{BLANKS}]++){{1,30}}")
@@ -38,8 +39,8 @@ class Sections(NamedTuple):
 def sections_of(message: Message) -> Sections:
     names, values = _headers(message)
     body, markup = _body_and_markup(message)
-    subject = fold(message.subject[:_SUBJECT])[:_SUBJECT]
-    opening = " ".join(first[0].split())[:_OPENING] if (first := _FIRST_CHUNKS.match(body)) else ""
+    subject = fold(message.subject[:_SUBJECT_ROOM])[:_SUBJECT_ROOM]
+    opening = " ".join(first[0].split())[:_OPENING_ROOM] if (first := _FIRST_CHUNKS.match(body)) else ""
     size = len(markup) + len(subject) + len(body) + len(opening) + sum(map(len, values)) + len(values) + 4
     return Sections(markup, subject, body, names, values, opening, size)
 
@@ -52,21 +53,21 @@ def _is_read(name: str) -> bool:
 def _headers(message: Message) -> tuple[list[str], list[str]]:
     fields = [field for field in message.headers if _is_read(field[0])]
     del fields[_MOST_HEADERS // 2 : max(0, len(fields) - _MOST_HEADERS // 2)]
-    return [name for name, _ in fields], _within([fold(value) for _, value in fields], _HEADERS)
+    return [name for name, _ in fields], _within([fold(value) for _, value in fields], _HEADERS_ROOM)
 
 
 def _body_and_markup(message: Message) -> tuple[str, str]:
-    texts, markup = [], []
+    texts, markup, hiding = [], [], Hiding()
     for kind, details, text, shown in message.parts:
         markup.append(f"{kind} {details}")
         if shown and text:
             if kind == "text/html":
-                text, tags = render(text)
+                text, tags = render(text, hiding)
                 markup.append(tags)
             texts.append(text)
-    room = _BODY - 2 * len(texts)  # each can gain a line end, and a space where it is cut
+    room = _BODY_ROOM - 2 * len(texts)  # each can gain a line end, and a space where it is cut
     body = "\n".join(_within([fold(text) for text in _within(texts, room)], room))
-    return body, fold("\n".join(_within(markup, _MARKUP)))[:_MARKUP]
+    return body, fold("\n".join(_within(markup, _MARKUP_ROOM)))[:_MARKUP_ROOM]
 
 
 def _within(texts: list[str], budget: int) -> list[str]:

@@ -47,7 +47,7 @@ def text_parse(text: str) -> list[str]:
 
 
 def fold(text: str) -> str:
-    """Lower-case, drop invisible characters, fold look-alike letters, and put spaces into scripts that have none."""
+    """Lower-case, drop invisible characters, fold look-alike letters, and cut scripts without spaces into words."""
     if text.isascii():
         return text.lower()
     # In most mail only a few lines are not ASCII, and they cost twenty times as much.

@@ -3,10 +3,12 @@
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
-from itertools import chain
+from functools import partial
 
 from spamd import values
+from spamd.bayes.features import Extractor
 from spamd.cli.common import Failures, labelled_sources, opened, sources
 from spamd.cli.output import plural, progress, say, table
 from spamd.errors import SpamdError
@@ -17,7 +19,7 @@ from spamd.learning.store import Store
 from spamd.learning.teaching import BULK, Act, roll_back, study_each, teach
 from spamd.mail.mailbox import Mail, Unreadable
 from spamd.mail.reports import meant_by
-from spamd.parallel import Source, each_message
+from spamd.parallel import Source, each_message, portions
 
 _BATCH = 500
 _WORDING = {
@@ -43,25 +45,8 @@ def forget(args: Namespace) -> int:
 def _teach(args: Namespace, wanted: list[Source], *, bulk: bool) -> int:
     failures, changes = Failures(), Counter[str]()
     with opened(args, writing=True) as store:
-
-        def acts(given: list[tuple[Mail, Source]]) -> list[list[tuple[Act, bool] | Unreadable]]:
-            meant = [
-                [mail] if source.single else meant_by(mail, forgetting=source.label is None) for mail, source in given
-            ]
-            raws = [found.raw for found in chain.from_iterable(meant) if isinstance(found, Mail)]
-            studies = iter(study_each(raws, store.model.extractor))
-            return [
-                [
-                    (Act(next(studies), source.label, found.source, 0.0), found is not mail)
-                    if isinstance(found, Mail)
-                    else found
-                    for found in inside
-                ]
-                for (mail, source), inside in zip(given, meant, strict=True)
-            ]
-
-        messages = progress(each_message(wanted, acts, store.settings.processes), "reading", len(wanted))
-        for batch in batches(failures.without(chain.from_iterable(failures.without(messages))), _BATCH):
+        read = each_message(wanted, partial(_acts, store.model.extractor), store.settings.processes)
+        for batch in batches(failures.without(progress(read, "reading", len(wanted))), _BATCH):
             bulk |= len(batch) > BULK
             now = time.time()
             outcomes = teach(store, [act._replace(acted=now) for act, _ in batch], bulk=bulk)
@@ -72,6 +57,19 @@ def _teach(args: Namespace, wanted: list[Source], *, bulk: bool) -> int:
         say(", ".join(parts + [f"{failures.count:,} unreadable"] * failures.status) or "No messages found")
         say_lessons(store)
     return failures.status or int(not parts)
+
+
+def _acts(extractor: Extractor, given: list[tuple[Mail, Source]]) -> Iterator[tuple[Act, bool] | Unreadable]:
+    """Each with whether it was taken from an attachment."""
+    meant = (
+        ((found, source.label, found is not mail), len(found[1]))
+        for mail, source in given
+        for found in ([mail] if source.single else meant_by(mail, forgetting=source.label is None))
+    )
+    for some in portions(meant):  # a small report can hold a great deal
+        studies = iter(study_each([found.raw for found, _, _ in some if isinstance(found, Mail)], extractor))
+        for found, label, attached in some:
+            yield (Act(next(studies), label, found.source, 0.0), attached) if isinstance(found, Mail) else found
 
 
 def _review(store: Store) -> None:

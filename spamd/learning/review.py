@@ -99,7 +99,7 @@ class Review:
         model, counts = self._store.model, self._store.counts
         edit.fetch(identities)
         lessons = [lesson for lesson in map(edit.get, identities) if lesson and lesson.label is not None]
-        found = edit.with_slots([lesson.identity for lesson in lessons])
+        found = edit.with_slots([lesson.identity for lesson in lessons])  # no key is new, so `counts` stays
         for lesson, (features, slots) in zip(lessons, found, strict=True):
             assert lesson.label is not None
             score = model.score(counts, features, slots, lesson.label, -lesson.weight)

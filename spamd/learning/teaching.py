@@ -1,7 +1,8 @@
 """Teaching. The feedback folder, `train`, `forget` and `evaluate` all learn through `teach`."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import orjson
@@ -61,13 +62,16 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
     outcomes = []
     with store.editing() as edit:
         edit.fetch(act.study.identity for act in acts)
-        taught = [act.study for act in acts if act.label is not None]
+        heeded = list(_heeded(edit, acts))
+        taught = [act.study for act in compress(acts, heeded) if act.label is not None]
         for identity, text, features in taught:
             edit.offer(identity, text, features)
         found = edit.with_slots([each.identity for each in taught])
-        for act in acts:
+        for act, heed in zip(acts, heeded, strict=True):
             before = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
-            change = _take_back(edit, act) if act.label is None else _learn(store, edit, act, bulk, *next(found))
+            change: Change = "superseded"
+            if heed:
+                change = _take_back(edit, act) if act.label is None else _learn(store, edit, act, bulk, *next(found))
             after = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
             lesson = edit.get(act.study.identity)
             correction = change not in NO_CHANGE and lesson is not None and lesson.kind == "correction"
@@ -76,10 +80,16 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
     return outcomes
 
 
+def _heeded(edit: Edit, acts: Sequence[Act]) -> Iterator[bool]:
+    """Of two acts on one message, the later wins."""
+    latest = {act.study.identity: old.acted for act in acts if (old := edit.get(act.study.identity))}
+    for act in acts:
+        latest[act.study.identity] = max(act.acted, latest.get(act.study.identity, act.acted))
+        yield act.acted == latest[act.study.identity]
+
+
 def _take_back(edit: Edit, act: Act) -> Change:
     old = edit.get(act.study.identity) or Lesson(act.study.identity, None)
-    if act.acted < old.acted:
-        return "superseded"
     edit.put(Lesson(old.identity, None, acted=act.acted, learned=old.learned if old.label is None else time.time()))
     return "unknown" if old.label is None else "forgotten"
 
@@ -88,8 +98,6 @@ def _learn(store: Store, edit: Edit, act: Act, bulk: bool, features: Features, s
     identity, label = act.study.identity, act.label
     assert label is not None
     old = edit.get(identity) or Lesson(identity, None)
-    if act.acted < old.acted:
-        return "superseded"
     model, counts = store.model, store.counts
     kind: Kind = "bulk"
     if not bulk and model.method.weighted:

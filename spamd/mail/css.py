@@ -1,5 +1,6 @@
 """Enough CSS to tell which text a reader cannot see. Where it cannot tell, the text counts as seen."""
 
+import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -27,6 +28,11 @@ _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})\s*+([a-z%]*+)")
 _PIXELS_IN = {"em": 16, "rem": 16, "%": 0.16, "pt": 4 / 3, "mm": 3.8, "cm": 38, "in": 96}
 _EXTENTS = ("height", "max-height", "width", "max-width")
 _PRESENTATION = (("color", "color"), ("text", "color"), ("bgcolor", "background"), ("background", "background-image"))
+_DECLARATION = re.compile(
+    r";\s*+(display|opacity|left|top|text-indent|margin-left|overflow|(?:max-)?(?:height|width)|visibility|color"
+    r"|font(?:-size)?|background(?:-image|-color)?)\s*+:\s*+([^;]{0,100})"
+)
+_OFFSETS = ("left", "top", "text-indent", "margin-left")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _HEX = re.compile(r"#?([0-9a-f]{6})|#([0-9a-f])([0-9a-f])([0-9a-f])")
 _RGB = re.compile(r"rgba?\(\D*(\d{1,3})\D+(\d{1,3})\D+(\d{1,3})[\s,/]*+([^)]*)\)")
@@ -44,6 +50,16 @@ class Look(NamedTuple):
     hidden: bool = False  # follows from the others
 
 
+class Effect(NamedTuple):
+    """What an element's own style does to its Look. None leaves a thing as it is."""
+
+    gone: bool
+    invisible: bool | None
+    tiny: bool | None
+    colour: str | None
+    background: str | None
+
+
 def may_hide(styling: str) -> bool:
     """Most mail hides nothing, and is spared the walk through its tags."""
     if any(hint.search(styling) for hint in _HIDING_HINTS):
@@ -59,11 +75,12 @@ def read_rules(sheet: str) -> dict[str, str]:
         selectors, _, declarations = rule.partition("{")
         for selector in selectors.split(",", 16):
             selector = _EVERYWHERE.sub("", selector.strip())
-            rules[selector] = f"{rules.get(selector, '')};{declarations}"[-512:]
+            rules[selector] = ";" + f"{rules.get(selector, '')};{declarations}"[-512:]
     return rules
 
 
 def style_of(name: str, attributes: str, rules: dict[str, str]) -> str:
+    """The declarations that hold for an element, each after a semicolon."""
     before, marks, after = (_remembered_styling if len(attributes) < 200 else _styling)(attributes)
     if rules:
         selectors = (name, *marks, *[name + mark for mark in marks])
@@ -72,11 +89,11 @@ def style_of(name: str, attributes: str, rules: dict[str, str]) -> str:
 
 
 def _styling(attributes: str) -> tuple[str, list[str], str]:
-    """The declarations that a style sheet overrides, the selectors that match, and those that override it."""
+    """The declarations below a style sheet, the selectors that match, and the declarations above it."""
     if not any(map(attributes.__contains__, _STYLING)):
         return "", [], ""
     given = {key: double or single or bare for key, double, single, bare in _ATTRIBUTE.findall(attributes)}
-    before = "".join([f";{css}:{given[key]}" for key, css in _PRESENTATION if key in given])
+    before = "".join([f";{css}:{given[key][:100]}" for key, css in _PRESENTATION if key in given])
     marks = ["." + word for word in given["class"].split()[:8]] if "class" in given else []
     return (
         before + ";display:none" * ("hidden" in given),
@@ -88,36 +105,45 @@ def _styling(attributes: str) -> tuple[str, list[str], str]:
 _remembered_styling = lru_cache(maxsize=1024)(_styling)
 
 
-@lru_cache(maxsize=1024)
-def inherit(look: Look, style: str) -> Look:
-    gone, invisible, tiny, colour, background, _ = look
-    declared = {}
-    for declaration in _COMMENT.sub("", style).replace("!important", "").split(";"):
-        key, _, value = declaration.partition(":")
-        declared[key.strip()] = value.strip()
+@lru_cache(maxsize=256)
+def effect_of(style: str) -> Effect | None:
+    found = _DECLARATION.findall(_COMMENT.sub("", style).replace("!important", ""))
+    declared = {key: value.rstrip() for key, value in dict(found).items()}
     gone = (
-        gone
-        or declared.get("display") == "none"
-        or _pixels(declared.get("opacity", "")) < 0.06
-        or min(_pixels(declared.get(key, "")) for key in ("left", "top", "text-indent", "margin-left")) < -900
-        or (declared.get("overflow") == "hidden" and min(_pixels(declared.get(key, "")) for key in _EXTENTS) < 2)
+        declared.get("display") == "none"
+        or _least(declared, ("opacity",)) < 0.06
+        or _least(declared, _OFFSETS) < -900
+        or (declared.get("overflow") == "hidden" and _least(declared, _EXTENTS) < 2)
     )
-    if "visibility" in declared:
-        invisible = declared["visibility"] != "visible"
-    if size := declared.get("font-size") or declared.get("font"):
-        tiny = _pixels(size) < 3
-    if "color" in declared:
-        colour = _colour(declared["color"])
+    size = declared.get("font-size") or declared.get("font")
     behind = declared.get("background-image") or declared.get("background-color") or declared.get("background", "")
-    if behind not in ("", "none", "transparent", "inherit"):
-        background = _colour(behind)
+    effect = Effect(
+        gone,
+        declared["visibility"] != "visible" if "visibility" in declared else None,
+        _pixels(size) < 3 if size else None,
+        _colour(declared["color"]) if "color" in declared else None,
+        None if behind in ("", "none", "transparent", "inherit") else _colour(behind),
+    )
+    return None if effect == (False, None, None, None, None) else effect
+
+
+@lru_cache(maxsize=1024)
+def inherit(look: Look, effect: Effect) -> Look:
+    invisible = look.invisible if effect.invisible is None else effect.invisible
+    tiny = look.tiny if effect.tiny is None else effect.tiny
+    gone, colour = look.gone or effect.gone, effect.colour or look.colour
+    background = effect.background or look.background
     hidden = gone or invisible or tiny or colour in (background, "transparent")
     return Look(gone, invisible, tiny, colour, background, hidden)
 
 
+def _least(declared: dict[str, str], keys: tuple[str, ...]) -> float:
+    return min([_pixels(declared[key]) for key in keys if key in declared], default=math.inf)
+
+
 def _pixels(value: str) -> float:
     length = _LENGTH.match(value)
-    return float(length[1]) * _PIXELS_IN.get(length[2], 1) if length else float("inf")
+    return float(length[1]) * _PIXELS_IN.get(length[2], 1) if length else math.inf
 
 
 def _colour(value: str) -> str:

@@ -6,12 +6,12 @@ from urllib.parse import unquote_to_bytes
 from spamd.mail.charset import Decoder
 from spamd.mail.raw import WINDOW, Raw, find
 
-Headers = list[tuple[str, str]]  # lower-case name, decoded value
+Headers = list[tuple[str, str]]  # lower-case name of at most 100 characters, decoded value
 
 HEADER_BUDGET = 48 << 10
 _FIELD = rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+"
 _BLOCK = re.compile(rb"(?:(?:%b|>?From .*+)(?:\n|\Z))*+" % _FIELD)
-_FIELDS = re.compile(r"^([!-9;-~]++)[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)", re.M)
+_FIELDS = re.compile(r"^([!-9;-~]{1,100}+)[!-9;-~]*+[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)", re.M)
 _ONE_FIELD = re.compile(_FIELD)
 _CHARSET = re.compile(rb'charset="?(?!utf-)([\w-]{1,40})', re.I)
 _ESSENTIAL = re.compile(rb"\n(?:content-type|content-transfer-encoding|subject|from):.{0,999}(?:\n[ \t].{0,999}){0,9}")

@@ -26,7 +26,7 @@ from spamd.relay.spool import Spool
 
 MOST_HOPS = 50  # as Postfix
 MOST_OWN_HOPS = 5  # forwarding can rightly bring a message back a few times
-_SCORED_ON_LOOP = 64 << 10  # larger messages go to a thread, and so hold up no other session
+_SCORED_ON_LOOP = 32 << 10  # larger messages go to a thread, and so hold up no other session
 _BY_RULE = {"ham": Judgement("ham", 0.0, -100.0), "spam": Judgement("spam", 1.0, 100.0, rejectable=True)}
 
 

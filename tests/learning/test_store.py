@@ -61,6 +61,14 @@ def test_the_later_act_wins_whatever_the_order_of_arrival(open_store):
     assert changes(store, third, second) == ["forgotten", "superseded"]
 
 
+def test_a_superseded_copy_does_not_lend_its_text(open_store):
+    store = open_store()
+    early, late = (act(message(headers=f"Received: by route{number}\n"), SPAM) for number in (1, 2))
+    acts = early._replace(label=None, acted=5), early._replace(acted=1), late._replace(acted=9)
+    assert changes(store, *acts) == ["unknown", "superseded", "learned"]
+    assert list(store.local.texts([late.study.identity]).values()) == [late.study.text]
+
+
 def test_a_copy_with_other_headers_subtracts_what_the_first_added(open_store):
     store = open_store()
     empty = contents(store.counts)

@@ -11,6 +11,7 @@ from spamd.mail.html import render
         ("caf&eacute; &#86;&#x69;p &#0000000000086;", "café Vip V"),
         ("<style>p {color: red}</style><script>if (a<b) x()</script><title>t</title>text", "text"),
         ("1 < 2 and 3 > 2", "1 < 2 and 3 > 2"),
+        ('<style>.http {display:none}</style><div class="http1">no link</div>', "no link"),
         ("a<img alt='1 < 2'>b <i", "a b <i"),
         ("<style>never closed", "never closed"),
         ('<div style="font-size:0"><div style="font-size:14px">layout</div></div>', "layout"),
@@ -38,6 +39,8 @@ def test_visible_text(html, seen):
             )
         ),
         "<div hidden>",
+        '<div style="http:0;display:none">',
+        '<a href="http://a.example/1"></a><div href="http://a.example/2" hidden>',
         "<div style='display:none' title='a>b'>",
         "<style>.a, #b {display: none}</style><div class='c a'>",
         "<style><!-- div#b {font-size:0} --></style><div id=b>",
@@ -50,3 +53,9 @@ def test_hidden_text(opening):
 
 def test_markup_holds_each_tag_once():
     assert render('<a href="x">a</a><a href="x">b</a><IMG src=y>').markup == 'a href="x"\nimg src=y'
+
+
+@pytest.mark.parametrize("filler", ["<i></i>" * 11_000, "".join(f"<i id={n}></i>" for n in range(5000))], ids=len)
+def test_past_the_budget_text_counts_as_seen(filler):
+    html = f'<p hidden>unseen</p><div style="font-size:0">{filler}<b style="font-size:12px">seen</b></div>'
+    assert render(html).text.split() == ["seen"]

@@ -43,8 +43,18 @@ HOSTILE = {
         HTML + b"<!--" + random.Random(0).randbytes(2 << 20).hex().encode() + b"-->" + text + b"\r\n"
     ),
     "a huge style sheet": lambda text: HTML + b"<style>" + b"@a {b{display:none}" * 3000 + b"</style>" + text + b"\r\n",
+    "a long style for every tag": lambda text: (
+        HTML
+        + b"<style>.a,.b,.c,b.a,b.b,b.c,b {%b}</style>" % (b"opacity:1;" * 60)
+        + b"".join(b'<b class="a b c"text=%d></b>' % n for n in range(1900))
+        + text
+        + b"\r\n"
+    ),
     "long numbers": lambda text: HTML + b"&#" + b"1" * 30_000 + b"; &#x" + b"f" * 30_000 + b"; " + text + b"\r\n",
     "combining marks": lambda text: HEAD + b"\r\na" + "\u0315\u0300\u0f73".encode() * 9000 + b" " + text + b"\r\n",
+    "Thai between letters": lambda text: (
+        HEAD + b"Content-Type: text/plain; charset=tis-620\r\n\r\n" + b"\xa1a" * 15_000 + b" " + text + b"\r\n"
+    ),
     "a word of fillers": lambda text: HEAD + b"\r\n" + "\u3164".encode() * 11_000 + b" " + text + b"\r\n",
     "ligatures": lambda text: HEAD + b"\r\n" + "\ufdfa".encode() * 20_000 + b" " + text + b"\r\n",
     "a large attachment first": lambda text: multipart(attachment(25 << 20), b"\r\n" + text, headers=HEAD),
