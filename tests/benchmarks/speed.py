@@ -2,9 +2,11 @@
 
 import argparse
 import contextlib
+import shutil
 import smtplib
 import statistics
 import time
+from itertools import chain
 
 from tests.benchmarks import peers
 from tests.benchmarks.common import public_sets, table, workplace
@@ -15,6 +17,8 @@ from tests.support.postfix import Postfix
 
 SINK = 10026
 RUNS = 5
+SLICE = 500
+MEMORY = "Memory, two workers (PSS)"
 
 
 def start_sink(peer, port=SINK):
@@ -44,12 +48,13 @@ def median_of(measure, runs=RUNS):
     return [statistics.median(column) for column in zip(*(measure(run) for run in range(runs)), strict=True)]
 
 
-def settle(pids):
-    """Until start-up work, such as compiling Hyperscan databases, is over."""
-    last = -1
+def settled(*processes):
+    """Their ids, once start-up work, such as compiling Hyperscan databases, is over."""
+    pids, last = [process.pid for process in processes], -1
     while (now := cpu_seconds(pids)) - last > 0.03:
         last = now
         time.sleep(2)
+    return pids
 
 
 def bogofilter(folder, rows, flag, labels):
@@ -58,93 +63,125 @@ def bogofilter(folder, rows, flag, labels):
     return timed(["bogofilter", "-C", "-d", folder, flag, "-b"], input=names)
 
 
-def measure_rspamd(folder, rows, wire):
-    found = {}
-    mail = [(label, path.read_bytes()) for label, path in rows]
-    with peers.Rspamd(folder / "rspamd") as peer:
-        settle(pids := [process.pid for process in peer.procs])
-        found["learn"] = cost(pids, lambda: [peer.learn(raw, label) for label, raw in mail])
-        peer.save()
-    with peers.Rspamd(folder / "rspamd") as peer:
-        settle(pids := [process.pid for process in peer.procs])
-        found["scan"] = cost(pids, lambda: [peer.classify(raw) for _, raw in mail])
-        found["memory"] = memory_mb(pids)
-    # Over TCP this pair waits 40 ms a message for an acknowledgement.
-    milter = f"smtpd_milters = unix:{folder}/rspamd/db/milter.sock\nlocal_header_rewrite_clients ="
-    with (
-        peers.Rspamd(folder / "rspamd", rules=True) as peer,
-        contextlib.closing(
-            Postfix(folder / "postfix", 10025, SINK, "127.0.0.1:10025 inet n - n - - smtpd", milter)
-        ) as mta,
-    ):
-        settle(pids := [mta.process.pid, *(process.pid for process in peer.procs)])
-
-        def relay(kept):
-            expected = mta.log.count("status=sent") + send_all(10025, wire, kept=kept)
-            eventually(lambda: mta.log.count("status=sent") >= expected, 120, 0.2)
-
-        found["kept"], found["new"] = cost(pids, lambda: relay(True)), cost(pids, lambda: relay(False))
-    return found
+def in_turns(items, *measures, size=SLICE):
+    """Each measure's total. They take turns on slices, so that a machine whose speed drifts slows all alike."""
+    turns = [[measure(items[at : at + size]) for measure in measures] for at in range(0, len(items), size)]
+    return [sum(column) for column in zip(*turns, strict=True)]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-rspamd", action="store_true", help="leave out the slow part")
-    args = parser.parse_args()
-    peers.isolate()
-    with workplace() as folder, peers.Peer(folder / "sink") as sink:
-        start_sink(sink)
-        index = public_sets(folder) / "spamassassin/index"
-        rows = read_index(index)
-        wire, state = [on_the_wire(path) for _, path in rows], folder / "state0"
-        mailboxes = sorted({path.parent for _, path in rows})
+def ours(*arguments):
+    return timed([*SPAMD, *arguments], env=environment())
 
-        def ours(*arguments):
-            return timed([*SPAMD, *arguments], env=environment())
 
-        def bogofilter_training(run):
-            halves = (bogofilter(folder / f"bogo{run}", rows, *half) for half in (("-s", ["spam"]), ("-n", ["ham"])))
-            return map(sum, zip(*halves, strict=True))
+class Race:
+    """Each job yields (name, spamd's figure, peer, the peer's figure, goal). `train` leaves the others their models."""
 
-        train = median_of(lambda run: ours("train", "--state", folder / f"state{run}", "--index", index), 3)
-        bogo_train = median_of(bogofilter_training, 3)
-        check = median_of(lambda _: ours("check", "--state", state, *mailboxes))
-        bogo_check = median_of(lambda _: bogofilter(folder / "bogo0", rows, "-TT", ["spam", "ham"]))
-        with Daemon(state, f"127.0.0.1:{SINK}", "--workers=2") as daemon:
-            kept, new = median_of(lambda _: (relay_cost(daemon, wire), relay_cost(daemon, wire, kept=False)), 3)
-            memory = memory_mb([daemon.process.pid])
-        rspamd = {} if args.no_rspamd else measure_rspamd(folder, rows, wire)
+    def __init__(self, folder):
+        self._folder, self._index = folder, public_sets(folder) / "spamassassin/index"
+        self._rows = read_index(self._index)
+        self._state = folder / "state"
 
-        def row(job, mine, peer, theirs, target, unit="ms"):
-            scale = 1000 / len(rows) if unit == "ms" else 1
-            theirs = theirs or float("nan")
-            return [
+    def _train(self):
+        shutil.rmtree(self._state, ignore_errors=True)
+        return ours("train", "--state", self._state, "--index", self._index)[0]
+
+    def _serve(self):
+        return Daemon(self._state, f"127.0.0.1:{SINK}", "--workers=2")
+
+    def _relay(self, daemon, **options):
+        return lambda rows: relay_cost(daemon, [on_the_wire(path) for _, path in rows], **options)
+
+    def train(self):
+        def bogofilter_training():
+            shutil.rmtree(folder := self._folder / "bogo", ignore_errors=True)
+            return sum(bogofilter(folder, self._rows, *half)[0] for half in (("-s", ["spam"]), ("-n", ["ham"])))
+
+        job = "Bulk `train`, review included"
+        with peers.Rspamd(self._folder / "rspamd") as peer:
+            pids = settled(*peer.procs)
+            # A review needs the whole set, so spamd trains on all of it in each turn.
+            mine, theirs = in_turns(
+                self._rows,
+                lambda rows: self._train() * len(rows) / len(self._rows),
+                lambda rows: cost(pids, lambda: [peer.learn(path.read_bytes(), label) for label, path in rows]),
+                size=2 * SLICE,
+            )
+            peer.save()
+        yield job, mine, "rspamd", theirs, 4
+        mine, theirs = median_of(lambda _: (self._train(), bogofilter_training()))
+        yield job, mine, "bogofilter", theirs, "none"
+
+    def check(self):
+        mailboxes = sorted({path.parent for _, path in self._rows})
+        cpu, clock, their_cpu, their_clock = median_of(
+            lambda _: (
+                *ours("check", "--state", self._state, *mailboxes),
+                *bogofilter(self._folder / "bogo", self._rows, "-TT", ["spam", "ham"]),
+            ),
+            9,
+        )
+        yield "Bulk `check`", cpu, "bogofilter", their_cpu, 1
+        yield "Bulk `check`, by the clock", clock, "bogofilter", their_clock, 2
+
+    def scan(self):
+        with peers.Rspamd(self._folder / "rspamd") as peer, self._serve() as daemon:
+            pids = settled(*peer.procs)
+            mine, theirs = in_turns(
+                self._rows,
+                self._relay(daemon),
+                lambda rows: cost(pids, lambda: [peer.classify(path.read_bytes()) for _, path in rows]),
+            )
+            yield "Relay, kept connection", mine, "rspamd's Bayes scan alone", theirs, 4
+            yield MEMORY, memory_mb([daemon.process.pid]), "rspamd with Redis", memory_mb(pids), 2
+
+    def milter(self):
+        # Over TCP this pair waits 40 ms a message for an acknowledgement.
+        settings = f"smtpd_milters = unix:{self._folder}/rspamd/db/milter.sock\nlocal_header_rewrite_clients ="
+        service = "127.0.0.1:10025 inet n - n - - smtpd"
+        with (
+            peers.Rspamd(self._folder / "rspamd", rules=True) as peer,
+            contextlib.closing(Postfix(self._folder / "postfix", 10025, SINK, service, settings)) as mta,
+        ):
+            pids = settled(mta.process, *peer.procs)
+
+            def deliver(rows, kept):
+                before = mta.log.count("status=sent")
+                accepted = send_all(10025, [on_the_wire(path) for _, path in rows], kept=kept)
+                eventually(lambda: mta.log.count("status=sent") >= before + accepted, 120, 0.2)
+
+            for job, kept in (("Relay, kept connection", True), ("Relay, a connection for each", False)):
+                with self._serve() as daemon:
+                    mine, theirs = in_turns(
+                        self._rows,
+                        self._relay(daemon, kept=kept),
+                        lambda rows, kept=kept: cost(pids, lambda: deliver(rows, kept)),
+                    )
+                yield job, mine, "Postfix with the rspamd milter", theirs, 8 if kept else 5
+
+    def rows(self):
+        for job, mine, peer, theirs, goal in chain(self.train(), self.check(), self.scan(), self.milter()):
+            scale, unit = (1, "MB") if job == MEMORY else (1000 / len(self._rows), "ms")
+            yield (
                 job,
                 f"{mine * scale:.3g} {unit}",
                 f"{peer}: {theirs * scale:.3g} {unit}",
                 f"{theirs / mine:.2f}",
-                target,
-            ]
+                goal,
+            )
 
-        milter = "Postfix with the rspamd milter"
-        table(
-            ["Job (CPU a message, unless said)", "spamd", "Peer", "Peer ÷ spamd", "Goal"],
-            [
-                row("Relay, kept connection", kept, milter, rspamd.get("kept"), 8),
-                row("Relay, kept connection", kept, "rspamd's Bayes scan alone", rspamd.get("scan"), 4),
-                row("Relay, a connection for each", new, milter, rspamd.get("new"), 5),
-                row("Bulk `check`", check[0], "bogofilter", bogo_check[0], 1),
-                row("Bulk `check`, by the clock", check[1], "bogofilter", bogo_check[1], 2),
-                row("Bulk `train`, review included", train[0], "rspamd", rspamd.get("learn"), 4),
-                row("Bulk `train`, review included", train[0], "bogofilter", bogo_train[0], "none"),
-                row("Memory, two workers (PSS)", memory, "rspamd with Redis", rspamd.get("memory"), 2, "MB"),
-            ],
-        )
-        commands = (("--help",), ("check", "--state", state, rows[0][1]))
-        table(
-            ["Command", "Seconds"],
-            [[words[0], f"{median_of(lambda _, w=words: ours(*w), 9)[1]:.3f}"] for words in commands],
-        )
+    def commands(self):
+        for words in (("--help",), ("check", "--state", self._state, self._rows[0][1])):
+            yield words[0], f"{median_of(lambda _, words=words: ours(*words), 9)[1]:.3f}"
+
+
+def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    peers.isolate()
+    with workplace() as folder, peers.Peer(folder / "sink") as sink:
+        start_sink(sink)
+        race = Race(folder)
+        table(["Job (CPU a message, unless said)", "spamd", "Peer", "Peer ÷ spamd", "Goal"], race.rows())
+        table(["Command", "Seconds"], race.commands())
 
 
 if __name__ == "__main__":
