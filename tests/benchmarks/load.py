@@ -134,7 +134,12 @@ class Bench:
                 list(pool.map(lambda n: send_all(daemon.port, self._wire[n::8]), range(8)))
             rate = len(self._wire) / (time.monotonic() - began) / 2
             yield "Full load, with the client and the sink on the same cores", f"{2 * rate:.0f} messages/s"
-            yield "Half load: MAIL to the final reply", summary(self._delays(daemon.port, rate, lambda s: s > 8))
+            direct, relayed = [], []
+            for _ in range(10):
+                direct += self._delays(int(self._sink.rpartition(":")[2]), rate, lambda s: s > 2)
+                relayed += self._delays(daemon.port, rate, lambda s: s > 2)
+            yield "Half load: MAIL to the final reply", summary(sorted(relayed))
+            yield "The same straight to the sink, in turns", summary(sorted(direct))
             for number, (label, raw) in enumerate(self._many(20_000)):
                 (path := self._folder / "drop" / label / str(number)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(raw)
