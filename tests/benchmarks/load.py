@@ -300,14 +300,17 @@ class Bench:
                 time.sleep(20)
                 cpu, queries = cpu_seconds(server) - cpu, cluster.execute(commits)[0][0] - before
                 yield "Database load of an idle host", f"{queries / 60:.1f} queries/s, {cpu / 0.6:.2f}% of a core"
+                # A page's first change after a checkpoint is logged whole. At 10,000 a day, 35 corrections share one.
+                cluster.execute("CHECKPOINT")
+                corrections = 35
                 log, cpu = cluster.execute("SELECT pg_current_wal_lsn() - '0/0'")[0][0], cpu_seconds(server)
-                for n in range(10):
+                for n in range(corrections):
                     hosts[0].drop("spam", f"n{n}", synthetic("ham", n))
                     time.sleep(2)
                 cpu, log = cpu_seconds(server) - cpu, cluster.execute("SELECT pg_current_wal_lsn() - '0/0'")[0][0] - log
                 yield (
                     "Database load of a correction with its review, three hosts",
-                    f"{100 * cpu:.0f} ms of CPU, {log / 10240:.0f} kB of WAL",
+                    f"{1000 * cpu / corrections:.0f} ms of CPU, {log / 1024 / corrections:.0f} kB of WAL",
                 )
 
 
