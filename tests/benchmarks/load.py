@@ -169,7 +169,7 @@ class Bench:
         return f"{slowest:.2f} s"
 
     def _ratio(self, first, second):
-        return median_of(lambda _: [relay_cost(first, self._sample) / relay_cost(second, self._sample)], 9)[0]
+        return median_of(lambda: [relay_cost(first, self._sample) / relay_cost(second, self._sample)], 9)[0]
 
     def large(self):
         state, began = self._large(), time.monotonic()

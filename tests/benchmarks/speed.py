@@ -45,7 +45,7 @@ def relay_cost(daemon, wire, **options):
 
 
 def median_of(measure, runs=RUNS):
-    return [statistics.median(column) for column in zip(*(measure(run) for run in range(runs)), strict=True)]
+    return [statistics.median(column) for column in zip(*(measure() for _ in range(runs)), strict=True)]
 
 
 def settled(*processes):
@@ -108,13 +108,13 @@ class Race:
             )
             peer.save()
         yield job, mine, "rspamd", theirs, 4
-        mine, theirs = median_of(lambda _: (self._train(), bogofilter_training()))
+        mine, theirs = median_of(lambda: (self._train(), bogofilter_training()))
         yield job, mine, "bogofilter", theirs, "none"
 
     def check(self):
         mailboxes = sorted({path.parent for _, path in self._rows})
         cpu, clock, their_cpu, their_clock = median_of(
-            lambda _: (
+            lambda: (
                 *ours("check", "--state", self._state, *mailboxes),
                 *bogofilter(self._folder / "bogo", self._rows, "-TT", ["spam", "ham"]),
             ),
@@ -171,7 +171,7 @@ class Race:
 
     def commands(self):
         for words in (("--help",), ("check", "--state", self._state, self._rows[0][1])):
-            yield words[0], f"{median_of(lambda _, words=words: ours(*words), 9)[1]:.3f}"
+            yield words[0], f"{median_of(lambda words=words: ours(*words), 9)[1]:.3f}"
 
 
 def main():
