@@ -35,6 +35,17 @@ class Address(NamedTuple):
         except ValueError:
             return False
 
+    def answers_at(self, other: "Address") -> bool:
+        """Whether a client of `other` would reach a server that listens here, as far as is known without DNS."""
+        if (self.port, self.path) != (other.port, other.path):
+            return False
+        if self.host in ("0.0.0.0", "::") and other.is_local:
+            return self.host == "::" or ":" not in other.host
+        return not self._hosts().isdisjoint(other._hosts())
+
+    def _hosts(self) -> set[str]:
+        return {"127.0.0.1", "::1"} if self.host == "localhost" else {self.host}
+
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return ("lmtp:" if self.lmtp else "") + (f"unix:{self.path}" if self.path else f"{host}:{self.port}")

@@ -80,6 +80,7 @@ class Settings:
     max_connections: int = _setting(values.positive, "2000", "Most clients at once, over all workers")
     idle_timeout: float = _setting(values.duration, "300s", "Longest silence of a client")
     next_hop_timeout: float = _setting(values.duration, "90s", "Longest wait for one reply of the next hop")
+    next_hop_data_timeout: float = _setting(values.duration, "10m", "The same for its reply to a whole message")
     shutdown_timeout: float = _setting(values.duration, "60s", "Longest wait for transactions in flight at a stop")
     quarantine_age: float = _setting(values.duration, "14d", "How long a rejected message is kept")
     quarantine_size: int = _setting(values.size, "1G", "Most space for rejected messages")
@@ -118,8 +119,8 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Settings:
     for name in SPECS:
         if text := environment.get(variable := f"SPAMD_{name.upper()}"):
             found[name] = _parse(name, text, variable, Path.cwd())
-        if flags.get(name) is not None:
-            found[name] = _parse(name, flags[name], flag(name), Path.cwd())
+        if (given := flags.get(name)) is not None:
+            found[name] = _parse(name, ",".join(given) if SPECS[name].many else given, flag(name), Path.cwd())
     settings = Settings(**found)
     if settings.reject and settings.reject_at < settings.tag_at:
         raise SpamdError(f"the reject threshold {settings.reject_at:g} is below the tag threshold {settings.tag_at:g}")
@@ -153,12 +154,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _parse(name: str, given: Any, source: str, folder: Path) -> Any:
     spec = SPECS[name]
-    items = given if isinstance(given, list) else [given]
-    if (isinstance(given, list) and not spec.many) or any(isinstance(item, list | dict) for item in items):
+    items = given if isinstance(given, list) else str(given).split(",") if spec.many else [given]
+    if isinstance(given, dict if spec.many else list) or any(isinstance(item, list | dict) for item in items):
         raise SpamdError(f"{source}: expected {'a list of values' if spec.many else 'a single value'}")
-    texts = [piece.strip() for item in items for piece in (str(item).split(",") if spec.many else [str(item)])]
     parsed = []
-    for text in texts:
+    for text in (str(item).strip() for item in items):
         if text or (spec.default and not spec.many):
             try:
                 value = spec.parse(text)

@@ -72,12 +72,14 @@ def domain(text: str) -> str:
 
 def mailbox_pattern(text: str) -> str:
     local, at, host = text.rpartition("@")
-    _matched(r"[^\s*<>]*", local, "user@example.org, example.org or .example.org")
+    _matched(r"[^\s*<>@]*", local, "user@example.org, example.org or .example.org")
     return (local.lower() + at if local else "") + domain(host)
 
 
 def subject_tag(text: str) -> str:
-    return _matched(r"[ -~]{1,40}", text, "up to 40 printable ASCII characters")[0]
+    if not (0 < len(text) <= 40 and text.replace("\u200d", "").isprintable()):  # the joiner is part of some emoji
+        raise ValueError("expected up to 40 printable characters")
+    return text
 
 
 def ledger_url(text: str) -> str:

@@ -43,7 +43,7 @@ def test_the_file_as_editors_save_it(load, encoding):
         ("workers = -1", "workers: expected a whole number, not '-1'"),
         ("tag_threshold = 1", "between 0 and 1"),
         ("listen = ['a:1']", "single value"),
-        ('subject_tag = "a\\r\\nBcc: b"', "printable ASCII"),
+        ('subject_tag = "a\\r\\nBcc: b"', "printable characters"),
         ("trusted_networks = ['10.0.0.0/33']", "a network"),
         ("ledger = 'mysql://u:secret@h'", r"postgresql://USER@HOST/DATABASE$"),
     ],
@@ -70,3 +70,25 @@ def test_the_example_file_is_the_real_settings(load):
     settings, defaults = load(re.sub(r"(?m)^#(?=\w)", "", example)), config.Settings()
     for name, spec in config.SPECS.items():
         assert (getattr(settings, name) == getattr(defaults, name)) == bool(spec.default), name
+
+
+def test_an_item_of_an_array_may_hold_a_comma(load, tmp_path):
+    settings = load('watch_spam = ["Spam, old", "b"]\ndomains = "a.test, b.test"')
+    assert (settings.watch_spam, settings.domains) == ((tmp_path / "Spam, old", tmp_path / "b"), ("a.test", "b.test"))
+
+
+@pytest.mark.parametrize(
+    ("listen", "next_hop", "loop"),
+    [
+        ("127.0.0.2:25", "localhost:25", False),
+        ("localhost:25", "127.0.0.2:25", False),
+        ("0.0.0.0:25", "[::1]:25", False),
+        ("127.0.0.1:25", "127.0.0.1:26", False),
+        ("127.0.0.1:25", "localhost:25", True),
+        ("0.0.0.0:25", "127.0.0.2:25", True),
+        ("[::]:25", "localhost:25", True),
+        ("unix:/s", "lmtp:unix:/s", True),
+    ],
+)
+def test_loops(listen, next_hop, loop):
+    assert Address.parse(listen).answers_at(Address.parse(next_hop)) == loop

@@ -16,10 +16,12 @@ from spamd.learning.teaching import Act, study, teach
 from spamd.mail.stamp import Stamp
 from spamd.relay import tls
 from spamd.relay.connection import HopError
-from spamd.relay.forward import Forward
+from spamd.relay.envelope import Client, Mailbox, helo_name, parse_ip
+from spamd.relay.forward import Forward, Introduction
 from spamd.relay.next_hop import NextHop
 from spamd.relay.quarantine import Held, Quarantine
 from spamd.relay.replies import NEXT_HOP_FAILED, Reply
+from spamd.relay.xclient import Line
 from spamd.state import State
 
 
@@ -76,13 +78,22 @@ def _release(args: Namespace, kept: Quarantine, held: Held, raw: bytes) -> None:
 async def _send(settings: Settings, held: Held, stamp: Stamp, raw: bytes) -> list[Reply]:
     """The outcome for each recipient."""
     hop = NextHop(settings, tls.for_next_hop(settings))
-    forward = Forward(hop, {})
+    # Under its sender's name: coming from this machine, it could get our DKIM signature.
+    client, line = Client(parse_ip(held.client), helo=helo_name(held.helo)), Line()
+    forward = Forward(hop, Introduction({}, client if client.address else None), line)
     try:
-        if not (reply := await forward.envelope(f"MAIL {held.mail_from}")).ok:
+        if not (reply := await forward.envelope("MAIL", _mailbox("FROM", held.mail_from))).ok:
             return [reply] * len(held.recipients)
-        replies = [await forward.envelope(f"RCPT {argument}") for argument in held.rcpt_to]
+        replies = [await forward.envelope("RCPT", _mailbox("TO", argument)) for argument in held.rcpt_to]
         answers = iter(await forward.data(stamp.apply([raw])) if any(reply.ok for reply in replies) else [])
         return [next(answers, NEXT_HOP_FAILED) if reply.ok else reply for reply in replies]
     finally:
         forward.close()
+        line.close()
         hop.close()
+
+
+def _mailbox(keyword: str, argument: str) -> Mailbox:
+    if not (mailbox := Mailbox.parse(keyword, argument)):
+        raise SpamdError(f"the quarantine holds a damaged envelope: {argument}")
+    return mailbox

@@ -37,10 +37,8 @@ _SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 def validate(settings: Settings) -> tls.Contexts:
     """Everything that can be known to be wrong without connecting anywhere."""
     access.refuse_open_relay(settings)
-    listen, hop = settings.listen, settings.next_hop
-    same_host = listen.host == hop.host or (hop.is_local and listen.host in ("0.0.0.0", "::", "localhost"))
-    if (listen.port, listen.path) == (hop.port, hop.path) and (same_host or hop.host == "localhost"):
-        raise SpamdError(f"the next hop {hop} is this relay's own address, so mail would loop")
+    if settings.listen.answers_at(settings.next_hop):
+        raise SpamdError(f"the next hop {settings.next_hop} is this relay's own address, so mail would loop")
     return tls.load(settings)
 
 

@@ -1,5 +1,6 @@
 """Our marks on a message: put on as it streams to the next hop, and taken off a delivered copy."""
 
+import base64
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -33,9 +34,9 @@ class Stamp(NamedTuple):
         lines.append(f"X-Spam-Status: {'Yes' if spam else 'No'}, score={score:.1f} required={self.required:.1f}")
         lines.append("X-Spam-Level: " + "*" * min(int(score), _MOST_STARS))
         if self.subject_tag:
-            lines.append(f"X-Spam-Subject-Tag: {self.subject_tag}")
+            lines.append(f"X-Spam-Subject-Tag: {_encoded(self.subject_tag)}")
             if not self.has_subject:
-                lines.append(f"Subject: {self.subject_tag}")
+                lines.append(f"Subject: {_encoded(self.subject_tag)}")
         # Last, because `unstamp` cuts here.
         lines.append(f"X-Spam-Verdict: {self.verdict}; probability={self.probability:.4f}; id={self.id}\r\n")
         return "\r\n".join(lines).encode()
@@ -43,7 +44,7 @@ class Stamp(NamedTuple):
     def apply(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The stamped message. Each chunk must end at a line end, unless it has none."""
         ours = self.headers()
-        tag = self.subject_tag.encode() if self.has_subject else b""
+        tag = self.subject_tag if self.has_subject else ""
         in_header, previous = True, b"\n"
         for chunk in chunks:
             if in_header:
@@ -53,7 +54,7 @@ class Stamp(NamedTuple):
                 header, body = (chunk, b"") if in_header else (chunk[:blank], chunk[blank:])
                 header = _FOREIGN.sub(b"\nX-Original-", header)
                 if tag and (subject := _SUBJECT.search(header)):
-                    header, tag = header[: subject.end()] + tag + b" " + header[subject.end() :], b""
+                    header, tag = header[: subject.end()] + _tagged(header[subject.end() :], tag), ""
                 previous, chunk = chunk[-1:], (header + body)[1:]
             if ours and chunk.startswith((b" ", b"\t")):
                 ours += b"\r\n"  # such a message has no headers, and its first line must not continue ours
@@ -61,6 +62,20 @@ class Stamp(NamedTuple):
             ours = b""
         if ours:
             yield ours
+
+
+def _encoded(text: str) -> str:
+    """RFC 2047, in words short enough for a line."""
+    if text.isascii():
+        return text
+    pieces = (text[at : at + 9].encode() for at in range(0, len(text), 9))
+    return "\r\n ".join(f"=?utf-8?b?{base64.b64encode(piece).decode()}?=" for piece in pieces)
+
+
+def _tagged(subject: bytes, tag: str) -> bytes:
+    if not tag.isascii() and subject.lstrip().startswith(b"=?"):
+        tag += " "  # a reader drops the space between two encoded words
+    return _encoded(tag).encode() + b" " + subject
 
 
 def unstamp(raw: bytes) -> tuple[bytes, str]:

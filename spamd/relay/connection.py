@@ -13,6 +13,7 @@ from typing import NoReturn, cast
 
 from spamd.errors import cause
 from spamd.relay.data import stuffed
+from spamd.relay.envelope import Client
 from spamd.relay.replies import Reply
 
 _LINE = re.compile(rb"([2-5]\d\d)(?:([ -])(.*?))?\r?", re.S)
@@ -25,8 +26,16 @@ class HopError(Exception):
     """The text is for the log; the client hears a plain 451."""
 
 
-class HopTimeoutError(HopError):
+class FinalError(HopError):
     """Unlike a stale connection, not worth another try."""
+
+
+class DismissedError(FinalError):
+    """The next hop has had enough of the client that we pose as, who is to hear `reply`."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(f"dismissed the client: {reply}")
+        self.reply = reply
 
 
 @lru_cache(maxsize=16)  # most replies are the same for every message
@@ -40,7 +49,9 @@ class Connection(asyncio.Protocol):
     def __init__(self, timeout: float) -> None:
         self.extensions: dict[str, str] = {}
         self.idle_since = 0.0
-        self._timeout = timeout
+        self.poses_as: Client | None = None
+        self.in_transaction = False
+        self._timeout = self._patience = timeout
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport
         self._partial = b""
@@ -93,7 +104,7 @@ class Connection(asyncio.Protocol):
         """Wait for anything to happen, until the deadline."""
         if self._ended:
             raise self._ended
-        self._timer = self._timer or self._loop.call_at(self._deadline, self._check_deadline)
+        self._timer = self._timer or self._next_check()
         self._waiter = self._loop.create_future()
         try:
             await self._waiter
@@ -103,13 +114,20 @@ class Connection(asyncio.Protocol):
         finally:
             self._waiter = None
 
+    def _next_check(self) -> asyncio.TimerHandle:
+        # No later than the shortest deadline that can follow this one.
+        return self._loop.call_at(min(self._deadline, self._loop.time() + self._timeout), self._check_deadline)
+
+    def _allow(self, seconds: float) -> None:
+        self._patience, self._deadline = seconds, self._loop.time() + seconds
+
     def _check_deadline(self) -> None:
         # One timer that is moved on when it fires, in place of a new one for each reply.
         self._timer = None
         if self._waiter and self._deadline - self._loop.time() > CLOCK_STEP:
-            self._timer = self._loop.call_at(self._deadline, self._check_deadline)
+            self._timer = self._next_check()
         elif self._waiter and not self._waiter.done():
-            self.abort(HopTimeoutError(f"silent for {self._timeout:g} s"))
+            self.abort(FinalError(f"silent for {self._patience:g} s"))
 
     @property
     def usable(self) -> bool:
@@ -117,8 +135,16 @@ class Connection(asyncio.Protocol):
 
     def _write(self, data: bytes) -> None:
         if not self.usable:
+            if self._replies:
+                self._heed_dismissal(self._replies[0])
             self.fail(f"said out of turn: {self._replies[0]}" if self._replies else str(self._ended or "hung up"))
         self._transport.write(data)
+
+    def _heed_dismissal(self, reply: Reply) -> None:
+        # X.7 is policy, as for too many errors. A 421 for idleness is about us, and another connection will do.
+        if self.poses_as and reply.code == 421 and reply.lines[0].startswith(b"4.7."):
+            self.abort()
+            raise DismissedError(reply)
 
     def fail(self, reason: str) -> NoReturn:
         self.abort()
@@ -127,13 +153,14 @@ class Connection(asyncio.Protocol):
     def send(self, command: str) -> None:
         self._write(f"{command}\r\n".encode("utf-8", "surrogateescape"))
 
-    async def reply(self, *good: int) -> Reply:
-        """One of the `good` codes, or a refusal."""
-        self._deadline = self._loop.time() + self._timeout
+    async def reply(self, *good: int, at_least: float = 0) -> Reply:
+        """One of the `good` codes, or a refusal. `at_least` lengthens the wait, in seconds."""
+        self._allow(max(self._timeout, at_least))
         while not self._replies:
             await self._news()
         reply = self._replies.popleft()
         if reply.code == 421 or (reply.code < 400 and reply.code not in good):
+            self._heed_dismissal(reply)
             self.fail(f"answered {reply}")
         return reply
 
@@ -186,7 +213,7 @@ class Connection(asyncio.Protocol):
         return True
 
     async def _drained(self) -> None:
-        self._deadline = self._loop.time() + self._timeout
+        self._allow(self._timeout)
         await asyncio.sleep(0)
         while self._paused:
             await self._news()

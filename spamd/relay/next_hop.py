@@ -8,8 +8,7 @@ import time
 
 from spamd.config import Settings
 from spamd.errors import cause
-from spamd.relay.connection import Connection, HopError, HopTimeoutError
-from spamd.relay.envelope import Client, attribute_commands
+from spamd.relay.connection import Connection, FinalError, HopError
 
 _IDLE_SECONDS = 5.0  # each idle connection holds one of Postfix's processes
 _MOST_IDLE = 32
@@ -17,6 +16,7 @@ _CONNECT_SECONDS = 30.0
 _PROBE_SECONDS = 5.0
 _OFFER_SECONDS = 10.0
 # While it cannot be asked. A client bounces mail that needs what is not offered; told 451 at MAIL, it waits.
+# If the guess was wrong, `forward` defers what relies on it.
 _ASSUMED = {"SIZE": "", "8BITMIME": "", "SMTPUTF8": "", "DSN": ""}
 
 
@@ -24,7 +24,7 @@ class NextHop:
     def __init__(self, settings: Settings, context: ssl.SSLContext | None) -> None:
         self.address = settings.next_hop
         self.hostname = settings.hostname or socket.gethostname()
-        self._settings = settings
+        self.settings = settings
         self._tls = context
         self._idle: list[Connection] = []
         self._sweeper: asyncio.TimerHandle | None = None
@@ -53,7 +53,7 @@ class NextHop:
         return None
 
     async def connect(self, seconds: float = _CONNECT_SECONDS) -> Connection:
-        settings, address, loop = self._settings, self.address, asyncio.get_running_loop()
+        settings, address, loop = self.settings, self.address, asyncio.get_running_loop()
         connection = Connection(settings.next_hop_timeout)
         seconds = min(seconds, settings.next_hop_timeout)
         try:
@@ -68,20 +68,16 @@ class NextHop:
                     await connection.start_tls(self._tls, settings.next_hop_name or address.host or "localhost")
                     await connection.hello(self.hostname, address.lmtp)
         except TimeoutError:
-            raise HopTimeoutError(f"no greeting within {seconds:g} s") from None
+            raise FinalError(f"no greeting within {seconds:g} s") from None
         except OSError as error:
             raise HopError(f"cannot connect: {cause(error)}") from None
         self._offered, self._asked = connection.extensions, time.monotonic()
         return connection
 
-    async def impersonate(self, connection: Connection, client: Client) -> None:
-        """XCLIENT. It must work: without it the next hop would take the client for this trusted host."""
-        offered = connection.extensions.get("XCLIENT", "")
-        if "ADDR" not in offered.split():
-            connection.fail("does not offer XCLIENT to us")
-        for command in attribute_commands("XCLIENT", client.attributes(), offered):
-            await connection.expect(220, command)
-        await connection.hello(client.helo, self.address.lmtp)
+    def wants_xclient(self, connection: Connection) -> bool:
+        """A port that offers XCLIENT and not XFORWARD was set up to act on the real client, as for milters."""
+        offered = connection.extensions
+        return self.settings.xclient or ("XCLIENT" in offered and "XFORWARD" not in offered and not self.address.lmtp)
 
     def release(self, connection: Connection) -> None:
         """Take back a connection that is between transactions."""

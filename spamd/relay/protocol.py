@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import aiosmtpd.smtp
+from aiosmtpd.proxy_protocol import V2_CMD
 from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
 
 from spamd.log import fault, log
@@ -60,6 +61,7 @@ class Protocol(SMTP):
         self.waiting = False  # for the next hop, which is not the client's idleness
         self._deadline = 0.0
         self._replies = 0
+        self.said_all = False
 
     def _command(self, verb: str) -> object:
         return getattr(self, "smtp_" + verb, None)
@@ -80,7 +82,11 @@ class Protocol(SMTP):
     async def _call_handler_hook(self, command: str, *args: Any) -> Any:
         if command != "PROXY":
             return MISSING
-        self.proxied(str(args[0].src_addr or ""), args[0].src_port or 0)
+        header = args[0]
+        if header.command == V2_CMD.LOCAL:  # the balancer speaks for itself, whatever addresses it adds
+            self.proxied("", 0)
+        else:
+            self.proxied(str(header.src_addr or ""), header.src_port or 0)
         return True
 
     def _set_rset_state(self) -> None:
@@ -103,9 +109,22 @@ class Protocol(SMTP):
             self.hang_up(replies.TIMED_OUT)
 
     def eof_received(self) -> bool:
+        # A client that has pipelined its QUIT has not given up: it has only nothing more to say (RFC 2920 3.1).
+        unread = bytes(self._reader._buffer[-8:]).upper()  # type: ignore[attr-defined]
+        if unread.endswith(b"\nQUIT\r\n") or unread == b"QUIT\r\n":
+            self.said_all = True
+            self._reader.feed_eof()
+            return not self.encrypted
         # Closed here: aiosmtpd leaves that to its task, which may be cancelled before it has begun.
         super().eof_received()
         return False
+
+    def connection_lost(self, error: Exception | None) -> None:
+        session = self._handler_coroutine
+        if self.said_all:  # as under TLS, which cannot stay half open: the session works through the rest unheard
+            self._handler_coroutine = cast("asyncio.Task[None]", self.loop.create_future())
+        super().connection_lost(error)
+        self._handler_coroutine = session
 
     def send(self, data: bytes) -> None:
         transport: Any = self.transport
@@ -155,6 +174,8 @@ class Protocol(SMTP):
         except Exception:  # the client has gone, or sent a broken PROXY header
             if self.transport:
                 self.transport.close()
+        finally:
+            self.transaction_over()
 
     async def uninterrupted(self, work: Callable[[Callable[[], bool]], Awaitable[T]]) -> T:
         """aiosmtpd cancels the session when the client leaves. `work` is not cancelled, but can ask if it has left."""

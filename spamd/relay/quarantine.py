@@ -26,6 +26,7 @@ class Held(NamedTuple):
     subject: str
     probability: float
     size: int
+    helo: str = ""
 
 
 class Quarantine:

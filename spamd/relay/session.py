@@ -1,20 +1,20 @@
 """The conversation with one client, in SMTP or LMTP."""
 
 import asyncio
-import re
 from collections.abc import Awaitable
 from typing import TypeVar, cast
 
 from spamd.relay import access, replies
 from spamd.relay.context import Context
-from spamd.relay.envelope import XFORWARD_ATTRIBUTES, Client, Mailbox, parse_ip, parse_xforward
+from spamd.relay.envelope import XFORWARD_ATTRIBUTES, Client, Mailbox, helo_name, parse_ip, parse_xforward
+from spamd.relay.peer import Peer
 from spamd.relay.protocol import Protocol
 from spamd.relay.replies import Reply
 from spamd.relay.transaction import Transaction
+from spamd.relay.xclient import Line
 
 T = TypeVar("T")
 
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9._:\[\]-]")
 _PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN")
 
 
@@ -28,7 +28,9 @@ class Session(Protocol):
         self._anonymous = False
         self._xforward: dict[str, str] = {}
         self._transaction: Transaction | None = None
-        self._finishing = False
+        self._offered: list[str] = []
+        self._line = Line()
+        self._finishing = self._misled = False
         context.tally.add("connections")  # here already, since a burst is accepted before any of it is connected
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -54,7 +56,9 @@ class Session(Protocol):
             self._sessions.discard(self)
             self._context.tally.add("connections", -1)
             super().connection_lost(error)
-            self.transaction_over()
+            if not self.said_all:
+                self.transaction_over()
+            self._line.close()
 
     def transaction_over(self) -> None:
         transaction, self._transaction = self._transaction, None
@@ -93,8 +97,9 @@ class Session(Protocol):
             return await self.say(replies.BAD_SYNTAX)
         self.transaction_over()
         offers = [] if protocol == "SMTP" else await self._offers()
+        self._offered, self._misled = [offer.partition(" ")[0] for offer in offers], False
         protocol += "S" if self.encrypted and offers else ""  # RFC 3848
-        self._client = Client(self._client.address, self._client.port, _NOT_IN_A_NAME.sub("_", name[:255]), protocol)
+        self._client = Client(self._client.address, self._client.port, helo_name(name), protocol)
         return await self.say(Reply.of(250, self.hostname, *offers))
 
     async def _offers(self) -> list[str]:
@@ -135,18 +140,28 @@ class Session(Protocol):
             return await self.say(replies.BAD_SYNTAX)
         if self._context.stopping:
             return self.stop_if_idle()
-        self._transaction = Transaction(self._context, self._client, self._trusted, self._xforward, sender)
+        peer = Peer(self._client, self._trusted, self._xforward, self._offered, self._line)
+        self._transaction = Transaction(self._context, peer, sender)
         reply = await self._patiently(self._transaction.begin())
         if not reply.ok:
             self._transaction = None
-        return await self.say(reply)
+        return await self._pass_on(reply)
+
+    async def _pass_on(self, *answers: Reply) -> None:
+        if answers[0] is replies.NOT_OFFERED:
+            # A client that keeps its connection would go on relying on the offer.
+            answers, self._misled = (replies.OFFER_WITHDRAWN,) if self._misled else answers, True
+        if answers[0].code == 421:
+            self.hang_up(answers[0])
+            raise asyncio.CancelledError  # nothing that it has pipelined is to be heard
+        await self.say(*answers)
 
     async def smtp_RCPT(self, arg: str | None) -> None:
         recipient = Mailbox.parse("TO", arg)
         if not self._transaction or not recipient:
             await self.say(replies.BAD_SYNTAX if self._transaction else replies.NEED_MAIL)
         else:
-            await self.say(await self._patiently(self._transaction.add(recipient)))
+            await self._pass_on(await self._patiently(self._transaction.add(recipient)))
 
     async def smtp_DATA(self, arg: str | None) -> None:
         transaction = self._transaction
@@ -164,7 +179,7 @@ class Session(Protocol):
         finally:
             self._finishing = False
             self._context.finishing -= 1
-        return await self.say(*(answers if self._lmtp else answers[:1]))
+        return await self._pass_on(*(answers if self._lmtp else answers[:1]))
 
     async def smtp_RSET(self, arg: str | None) -> None:
         self.transaction_over()

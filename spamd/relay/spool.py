@@ -11,25 +11,36 @@ from typing import IO
 from spamd.mail.raw import Raw
 
 IN_MEMORY = 1 << 20
+_ALL_IN_MEMORY = 16 << 20  # for one worker; past that only small messages stay there
+_SMALL = 32 << 10
 _CHUNK = 1 << 17
 
 
 class Spool:
+    _held_by_all = 0
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._pieces: list[bytes] = []
         self._file: IO[bytes] | None = None
-        self.size = 0
+        self.size = self._held = 0
 
     def write(self, data: bytes) -> None:
         """Raises OSError when the disk is full."""
         self.size += len(data)
         self._pieces.append(data)
-        if self.size > IN_MEMORY:
+        self._held += len(data)
+        Spool._held_by_all += len(data)
+        if self._file or self.size > (IN_MEMORY if Spool._held_by_all < _ALL_IN_MEMORY else _SMALL):
             self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self._file.writelines(self._pieces)
             self._file.flush()
-            self._pieces.clear()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        Spool._held_by_all -= self._held
+        self._held = 0
+        self._pieces.clear()
 
     def _joined(self) -> bytes:
         self._pieces = [b"".join(self._pieces)]
@@ -52,7 +63,7 @@ class Spool:
             yield chunk
 
     def close(self) -> None:
-        self._pieces.clear()
+        self._let_go()
         if self._file:
             with contextlib.suppress(OSError):
                 self._file.close()

@@ -4,6 +4,7 @@ The client hears 250 only after the next hop has said it. Any fault of ours is a
 message passes as `unscored`.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -11,15 +12,16 @@ from email.utils import formatdate
 from functools import lru_cache
 
 from spamd.bayes.verdict import REQUIRED_SCORE, UNSCORED, Judgement
-from spamd.errors import cause
+from spamd.errors import SpamdError, cause
 from spamd.log import fault, log
 from spamd.mail.message import Message, read_message
 from spamd.mail.stamp import Stamp
 from spamd.relay import access, replies
-from spamd.relay.connection import HopError
+from spamd.relay.connection import DismissedError, HopError
 from spamd.relay.context import Context
-from spamd.relay.envelope import Client, Mailbox, ip_text, parse_ip
-from spamd.relay.forward import Forward
+from spamd.relay.envelope import Mailbox, ip_text
+from spamd.relay.forward import Forward, NotOfferedError
+from spamd.relay.peer import Peer
 from spamd.relay.quarantine import Held
 from spamd.relay.replies import Reply
 from spamd.relay.spool import Spool
@@ -40,17 +42,14 @@ def _milliseconds(seconds: float) -> float:
 
 
 class Transaction:
-    def __init__(self, context: Context, client: Client, trusted: bool, xforward: dict[str, str], sender: Mailbox):
+    def __init__(self, context: Context, peer: Peer, sender: Mailbox):
         self.id = f"{int(time.time()):08x}{os.urandom(4).hex()}"
         self.recipients: list[Mailbox] = []
         self._context, self._setup, self._settings = context, context.setup, context.setup.settings
-        self._client, self._trusted, self._sender = client, trusted, sender
-        self._origin = parse_ip(xforward.get("ADDR", "")) or client.address if xforward else client.address
-        self._helo = xforward.get("HELO") or client.helo
-        if not xforward and client.address and not client.address.is_loopback:
-            xforward = client.attributes()
-        impersonated = client if self._settings.xclient and client.address else None
-        self._forward = Forward(self._setup.hop, xforward, impersonated)
+        self._peer, self._origin, self._sender = peer, peer.origin, sender
+        self._forward = Forward(self._setup.hop, peer.introduction(self._settings), peer.line, peer.offered)
+        # What the site's own Postfix has queued has passed its limit, and could now only bounce.
+        self._most_bytes = math.inf if peer.xforward and peer.has_queued else self._settings.max_size
         self._spool = Spool(self._setup.spool_folder)
         self._size = 0
         self._failure: Reply | None = None
@@ -64,8 +63,8 @@ class Transaction:
         self._ended = False
 
     async def begin(self) -> Reply:
-        too_large = self._sender.declared_size > self._settings.max_size
-        reply = replies.TOO_LARGE if too_large else await self._envelope("MAIL " + self._sender.argument)
+        too_large = self._sender.declared_size > self._most_bytes
+        reply = replies.TOO_LARGE if too_large else await self._envelope("MAIL", self._sender)
         if not reply.ok:
             self.end(reply)
         return reply
@@ -74,12 +73,12 @@ class Transaction:
         settings = self._settings
         # One SMTP reply cannot carry an LMTP server's different answers, so the client is asked for one at a time.
         most = 1 if settings.next_hop.lmtp and not settings.listen.lmtp else settings.max_recipients
-        if not self._trusted and not access.is_ours(settings, recipient.address):
+        if not self._peer.trusted and not access.is_ours(settings, recipient.address):
             reply = replies.RELAY_DENIED
         elif len(self.recipients) >= most:
             reply = replies.TOO_MANY_RECIPIENTS
         else:
-            reply = self._failure or await self._envelope("RCPT " + recipient.argument)
+            reply = self._failure or await self._envelope("RCPT", recipient)
         if reply.ok:
             self.recipients.append(recipient)
         else:
@@ -88,9 +87,9 @@ class Transaction:
                 self._refused[recipient.address] = str(reply)
         return reply
 
-    async def _envelope(self, command: str) -> Reply:
+    async def _envelope(self, verb: str, mailbox: Mailbox) -> Reply:
         try:
-            reply = await self._forward.envelope(command)
+            reply = await self._forward.envelope(verb, mailbox)
         except HopError as error:
             return self._hop_failed(error)
         if not reply.ok:
@@ -99,8 +98,11 @@ class Transaction:
 
     def _hop_failed(self, error: HopError) -> Reply:
         self._error = f"next hop: {error}"
-        self._failure = replies.NEXT_HOP_FAILED
-        self._context.tally.add("next_hop_failures")
+        if isinstance(error, DismissedError):
+            self._failure = error.reply
+        else:
+            self._failure = replies.NOT_OFFERED if isinstance(error, NotOfferedError) else replies.NEXT_HOP_FAILED
+            self._context.tally.add("next_hop_failures")
         return self._failure
 
     def obstacle(self) -> Reply | None:
@@ -110,7 +112,7 @@ class Transaction:
     def receive(self, data: bytes) -> None:
         """After a failure the rest is only counted: the client must finish before it can be told."""
         self._size += len(data)
-        if self._size > self._settings.max_size:
+        if self._size > self._most_bytes:
             self._failure = replies.TOO_LARGE
         elif not self._failure:
             try:
@@ -149,7 +151,7 @@ class Transaction:
                 self._message = read_message(raw)
             return self._setup.judge(self._message)
         except Exception as error:
-            self._error = f"scoring: {fault(error)}"
+            self._error = f"scoring: {error if isinstance(error, SpamdError) else fault(error)}"
             return UNSCORED
 
     async def _decide(self, client_left: Callable[[], bool]) -> tuple[str, list[Reply]]:
@@ -157,13 +159,16 @@ class Transaction:
         judgement = self._score() if self._size <= _SCORED_ON_LOOP else await context.off_loop(self._score)
         self._scored = time.perf_counter()
         addresses = [recipient.address for recipient in self.recipients]
-        self._rule, ruled, may_reject = access.ruling(settings, self._origin, self._sender.address, addresses)
+        self._rule, ruled, may_reject = access.ruling(settings, self._origin.address, self._sender.address, addresses)
         self._judgement = judgement = _BY_RULE.get(ruled, judgement)
         if self._is_looping():
             return "", [replies.LOOP]
-        if settings.reject and judgement.rejectable and may_reject and await self._quarantine(judgement):
-            await self._forward.reset()
-            return "rejected", [replies.SPAM]
+        if settings.reject and judgement.rejectable and may_reject:
+            if self._peer.has_queued:
+                self._rule = self._rule or "never_reject:queued"
+            elif await self._quarantine(judgement):
+                await self._forward.reset()
+                return "rejected", [replies.SPAM]
 
         spam = judgement.verdict == "spam"
         stamp = Stamp(
@@ -190,12 +195,15 @@ class Transaction:
         return len(hops) >= MOST_HOPS or sum([ours in hop for hop in hops]) >= MOST_OWN_HOPS
 
     def _trace(self) -> str:
-        """RFC 5321 4.4."""
-        client, address = self._client, self._client.address
+        """RFC 5321 4.4, and RFC 6531 3.7.3 for the protocol's name."""
+        client = self._peer.client
+        address, protocol = client.address, client.protocol
+        if "SMTPUTF8" in map(str.upper, self._sender.parameters):
+            protocol = "UTF8" + protocol.removeprefix("E")
         literal = f"[{'IPv6:' * (address.version == 6)}{ip_text(address)}]" if address else "local"
         return (
             f"from {client.helo} ({literal})\r\n\tby {self._setup.hop.hostname} (spamd-relay)"
-            f" with {client.protocol} id {self.id};\r\n\t{_date(int(time.time()))}"
+            f" with {protocol} id {self.id};\r\n\t{_date(int(time.time()))}"
         )
 
     async def _quarantine(self, judgement: Judgement) -> bool:
@@ -205,7 +213,7 @@ class Transaction:
         held = Held(
             self.id,
             time.time(),
-            ip_text(self._origin),
+            ip_text(self._origin.address),
             self._trace(),
             self._sender.address,
             [recipient.address for recipient in self.recipients],
@@ -214,6 +222,7 @@ class Transaction:
             self._message.subject[:200] if self._message else "",
             judgement.probability,
             self._size,
+            self._origin.helo,
         )
         try:
             await self._context.off_loop(lambda: self._setup.quarantine.keep(held, self._spool.chunks()))
@@ -239,8 +248,8 @@ class Transaction:
         (log.warning if self._error else log.info)(
             "message",
             id=self.id,
-            client=ip_text(self._origin),
-            helo=self._helo,
+            client=ip_text(self._origin.address),
+            helo=self._origin.helo,
             sender=self._sender.address,
             recipients=[recipient.address for recipient in self.recipients],
             refused=self._refused,

@@ -155,7 +155,9 @@ def test_kill_9_while_learning(tmp_path):
 
 
 def test_soak(serve, hop):
-    replies = soak(serve("--workers=2", "--next-hop-timeout=0.5"), hop, 3000, kill_every=1)
+    replies = soak(
+        serve("--workers=2", "--next-hop-timeout=0.5", "--next-hop-data-timeout=0.5"), hop, 3000, kill_every=1
+    )
     assert replies["250"] > 2400 and replies["451"] and replies["550"] and set(replies) <= {"250", "451", "550", ""}
 
 

@@ -24,7 +24,7 @@ HAM = message()
 
 @pytest.mark.parametrize("fault", [HANG_UP, STALL, "421 4.3.2 closing", "not SMTP", "399 what"])
 def test_a_failing_next_hop_gives_4xx_at_every_stage(serve, hop, fault):
-    daemon = serve("--next-hop-timeout=0.5")
+    daemon = serve("--next-hop-timeout=0.5", "--next-hop-data-timeout=0.5")
     stages = ["CONNECT", "EHLO", "MAIL", "RCPT", "DATA", "DOT", *["BODY"] * (fault in (HANG_UP, STALL))]
     for stage in stages:
         hop.script = {stage: fault}
@@ -158,3 +158,38 @@ def test_a_connection_needs_no_name_lookup_and_no_nagle(in_process, monkeypatch)
         assert client.greeting.startswith("220")
     with server.listen(Address("127.0.0.1", 0)) as listener:
         assert listener.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+def test_a_parameter_that_the_next_hop_did_not_offer_is_deferred(serve, closing):
+    daemon = serve(next_hop=f"127.0.0.1:{(port := free_port())}")
+    with Wire(daemon.port) as misled:
+        hop = closing(Hop(["8BITMIME"], port=port))
+        assert misled.ask(b"MAIL FROM:<a@b> SIZE=10").startswith("451 4.5.4")
+        assert misled.ask(b"MAIL FROM:<a@b> BODY=8BITMIME").startswith("250")
+        assert misled.ask(b"RCPT TO:<c@d> ORCPT=rfc822;c@d").startswith("421") and misled.reply() == ""
+    with Wire(daemon.port) as proxy:
+        assert proxy.ask(b"MAIL FROM:<a@b> REQUIRETLS").startswith("451 4.5.4")
+        assert proxy.ask(b'MAIL FROM:<"a SIZE=1"@b> SIZE=10 BODY=8BITMIME AUTH=<>').startswith("250")
+    passed_on = [line for line in hop.commands if line.startswith((b"MAIL", b"RCPT"))]
+    assert passed_on == [b"MAIL FROM:<a@b> BODY=8BITMIME", b'MAIL FROM:<"a SIZE=1"@b> BODY=8BITMIME']
+
+
+def test_the_reply_to_the_final_dot_has_a_longer_wait_of_its_own(serve, hop):
+    hop.script["DOT"] = lambda _: time.sleep(1.5)
+    with Wire(serve("--next-hop-timeout=0.5").port) as client:
+        assert client.send(HAM).startswith("250")
+        hop.script["MAIL"] = STALL
+        client.socket.settimeout(20)
+        assert client.send(HAM).startswith("451")
+
+
+@pytest.mark.parametrize("pause", [0, 0.2])
+def test_a_pipelined_quit_and_half_close_lose_nothing(serve, hop, pause):
+    hop.script["DATA"] = lambda _: time.sleep(0.4)
+    with Wire(serve().port) as client:
+        client.begin()
+        client.socket.sendall(HAM + b".\r\nQUIT\r\n")
+        time.sleep(pause)
+        client.socket.shutdown(socket.SHUT_WR)
+        assert [client.reply()[:3] for _ in range(3)] == ["250", "221", ""]
+    assert [without_ours(each.data) for each in hop.deliveries] == [HAM]

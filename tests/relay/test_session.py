@@ -62,6 +62,7 @@ def test_subject_tag(serve, hop):
 
 
 def test_arguments_reach_the_next_hop_as_they_came(serve, hop):
+    hop.extensions += ("AUTH PLAIN", "REQUIRETLS")
     commands = [
         b'MAIL FROM:<"a b\\">"@Example.NET> RET=hdrs ENVID='
         + b"Mixed+2B" * 90
@@ -200,3 +201,20 @@ def test_only_silence_times_out(serve, hop):
         client.begin()
         assert client.reply().startswith("421 4.4.2") and client.reply() == ""
     assert daemon.wait_for("message", 2)["action"] == "abandoned" and len(hop.deliveries) == 1
+
+
+@pytest.mark.parametrize("tag", ["[Спам]", "⚠ Möglicherweise unerwünschte Werbung ⚠"])
+def test_a_subject_tag_in_any_alphabet(serve, hop, tag):
+    daemon, plain = serve(f"--subject-tag={tag}"), re.search(rb"Subject: .*\n", SPAM)[0]
+    for subject in (b"Subject: =?utf-8?q?caf=C3=A9?=\r\n", b"Subject: tea\r\n", b""):
+        daemon.send(SPAM.replace(plain, subject))
+    read = [email.message_from_bytes(each.data, policy=email.policy.default) for each in hop.deliveries]
+    assert [each["Subject"] for each in read] == [f"{tag} café", f"{tag} tea", tag]
+    assert all(each.data.isascii() for each in hop.deliveries)
+
+
+def test_smtputf8_is_named_in_the_received_header(serve, hop):
+    with serve().client() as client:
+        for options in (["smtputf8"], []):
+            client.sendmail("a@b", "c@d", HAM, options)
+    assert [re.search(rb"with (\w+) id", each.data)[1] for each in hop.deliveries] == [b"UTF8SMTP", b"ESMTP"]

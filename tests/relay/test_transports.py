@@ -5,6 +5,7 @@ import signal
 import socket
 import ssl
 import struct
+import time
 
 import pytest
 import trustme
@@ -123,15 +124,18 @@ def test_proxy_protocol_and_xclient(serve, closing):
     binary = magic + struct.pack("!BBH4s4sHH", 0x21, 0x11, 12, socket.inet_aton("192.0.2.9"), bytes(4), 4000, 25)
     with Wire(daemon.port, first=binary, source="127.0.0.2") as client:
         assert client.send(HAM).startswith("250")
-    assert b"XCLIENT NAME=[UNAVAILABLE] HELO=client.test ADDR=192.0.2.9 PORT=4000" in hop.commands
+    assert b"XCLIENT NAME=[TEMPUNAVAIL] HELO=client.test PORT=4000 ADDR=192.0.2.9" in hop.commands
     assert b"([192.0.2.9])" in hop.deliveries[0].data
     with Wire(daemon.port, first=magic + b"\x20\0\0\0", source="127.0.0.2") as nameless:
         assert nameless.begin(b"a@other.example").startswith("554")
+    local = magic + struct.pack("!BBH4s4sHH", 0x20, 0x11, 12, socket.inet_aton("127.0.0.2"), bytes(4), 4000, 25)
+    with Wire(daemon.port, first=local, source="127.0.0.2") as balancer:
+        assert balancer.begin(b"a@other.example").startswith("554")
     with Wire(daemon.port, first=b"EHLO no header\r\n", source="127.0.0.2") as client:
         assert client.greeting == ""
     with Wire(daemon.port) as stranger:
         assert stranger.ask(b"PROXY TCP4 127.0.0.2 127.0.0.1 1 25").startswith("500")
-    daemon.wait_for("message", 2)
+    daemon.wait_for("message", 3)
     hop.extensions = EXTENSIONS
     hop.drop_connections()
     assert "XCLIENT" in daemon.send(HAM)["error"]
@@ -158,3 +162,16 @@ def test_a_worker_that_is_restarted_keeps_the_last_good_certificate(serve, tmp_p
     daemon.wait_for("started", 2, role="worker")
     with daemon.client() as client:
         assert client.starttls(context=context)[0] == 220
+
+
+def test_a_pipelined_quit_and_close_under_tls_lose_nothing(serve, hop, tmp_path):
+    context = issue(pem := tmp_path / "relay.pem")
+    hop.script["DATA"] = lambda _: time.sleep(0.3)
+    daemon = serve("--tls-cert", pem)
+    with Wire(daemon.port) as client:
+        client.ask(b"STARTTLS")
+        client.secure(context)
+        client.ask(b"EHLO again")
+        client.begin()
+        client.socket.sendall(HAM + b".\r\nQUIT\r\n")
+    assert daemon.wait_for("message")["action"] == "passed" and without_ours(hop.deliveries[0].data) == HAM

@@ -19,7 +19,8 @@ SPAMD = [os.environ.get("SPAMD_PYTHON", sys.executable), "-m", "spamd"]
 
 def environment(**more):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("SPAMD_")}
-    return clean | {"SPAMD_CONFIG": os.devnull} | more
+    # With no attempts the resolver asks no server, and each look-up that /etc/hosts cannot answer fails for now.
+    return clean | {"SPAMD_CONFIG": os.devnull, "RES_OPTIONS": "attempts:0"} | more
 
 
 def spamd(*arguments, status=0, input=None, **variables):
