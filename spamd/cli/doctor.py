@@ -6,7 +6,6 @@ import glob
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
 from spamd.cli.common import settings_of
 from spamd.cli.output import plural, say
@@ -14,17 +13,13 @@ from spamd.config import Settings
 from spamd.daemon.supervisor import validate
 from spamd.errors import SpamdError
 from spamd.evaluation.replay import scratch
+from spamd.finding import Finding
 from spamd.learning import seen
 from spamd.learning.store import Store
+from spamd.postfix.checks import check_postfix
 from spamd.relay import server, tls
 from spamd.relay.connection import HopError
 from spamd.relay.next_hop import NextHop
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "note", "FAIL"]
-    text: str
-    advice: str = ""
 
 
 def doctor(args: Namespace) -> int:
@@ -44,6 +39,7 @@ def _findings(args: Namespace) -> Iterator[Finding]:
         yield Finding("FAIL", f"configuration: {error}", "Correct it, then run this again")
         return
     yield from _configuration(settings)
+    yield from check_postfix(settings)
     yield from _next_hop(settings)
     try:
         with contextlib.closing(Store(settings)) as store:
@@ -61,6 +57,8 @@ def _configuration(settings: Settings) -> Iterator[Finding]:
         yield Finding("FAIL", f"configuration: {error}", "Correct it; `spamd serve` will not start like this")
         return
     yield Finding("ok", "configuration")
+    if settings.reject and settings.listen.lmtp:
+        yield Finding("FAIL", "`reject` is on, but LMTP comes after the queue: spam is only tagged", "Turn it off")
     if not (settings.domains or settings.trusted_networks):
         yield Finding("ok", "relay rules: only this machine can connect")
     elif public := [str(net) for net in settings.trusted_networks if net.is_global and net.num_addresses > 1 << 16]:

@@ -1,9 +1,11 @@
 """A private Postfix, on loopback, from its own configuration folder. Needs root."""
 
 import contextlib
+import os
+import shutil
 import subprocess
 
-from tests.support.daemon import eventually, is_listening
+from tests.support.daemon import ROOT, eventually, is_listening, shipped
 
 MAIN = """
 compatibility_level = 3.7
@@ -43,18 +45,35 @@ postlog unix-dgram n - n - 1 postlogd
 
 
 class Postfix:
-    def __init__(self, folder, port, relay_port, master, main=""):
-        self.folder, self.port = folder, port
+    def __init__(self, folder, port, relay_port, master, main="", *, start=True):
+        self.folder, self.port, self.process = folder, port, None
         (folder / "queue").mkdir(parents=True)
         places = f"queue_directory = {folder}/queue\ndata_directory = {folder}/data\n"
         places += f"maillog_file = {folder}/log\nmaillog_file_prefixes = {folder}\n"
         (folder / "main.cf").write_text(f"{MAIN}{places}relayhost = [127.0.0.1]:{relay_port}\n{main}\n")
         (folder / "master.cf").write_text(master + MASTER)
+        if start:
+            self.start()
+
+    def connect(self, arguments, ports):
+        """Runs deploy/postfix/connect, with other ports."""
+        (copy := self.folder / "deploy").mkdir(exist_ok=True)
+        for path in (ROOT / "deploy/postfix").iterdir():
+            (copy / path.name).write_text(shipped(f"postfix/{path.name}", ports))
+            shutil.copymode(path, copy / path.name)
+        variables = os.environ | {"MAIL_CONFIG": str(self.folder)}
+        return subprocess.run([copy / "connect", *arguments], env=variables, capture_output=True, text=True)
+
+    def postconf(self, *arguments):
+        return subprocess.check_output(["postconf", "-c", self.folder, *arguments], text=True).strip()
+
+    def start(self):
+        folder = self.folder
         subprocess.run(["postfix", "-c", folder, "check"], check=True, capture_output=True)
-        daemons = subprocess.check_output(["postconf", "-c", folder, "-h", "daemon_directory"], text=True).strip()
+        daemons = self.postconf("-h", "daemon_directory")
         # Its own session, because it signals its process group when it stops.
         self.process = subprocess.Popen([f"{daemons}/master", "-c", folder], start_new_session=True)
-        eventually(lambda: is_listening(port))
+        eventually(lambda: is_listening(self.port))
 
     @property
     def log(self):
@@ -66,5 +85,6 @@ class Postfix:
         subprocess.run(["postqueue", "-c", self.folder, "-f"], check=True)
 
     def close(self):
-        self.process.terminate()
-        self.process.wait()
+        if self.process:
+            self.process.terminate()
+            self.process.wait()

@@ -1,0 +1,95 @@
+"""Postfix's settings as its own `postconf` gives them. MAIL_CONFIG names another configuration folder."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from spamd.address import Address
+from spamd.errors import SpamdError
+
+_STAGES = ("client", "helo", "sender", "relay", "recipient", "data", "end_of_data")
+_ACCESS_TABLE = re.compile(r"check_\w+_access[\s,]+(?:proxy:)?(\w+):(\{.*?\}(?!\s*[,}])|[^\s,]+)")
+_FROM_TEXT = ("btree", "cdb", "cidr", "dbm", "hash", "lmdb", "pcre", "regexp", "sdbm", "texthash")
+_ACTION_IN_FILE = re.compile(r"^(?!#)(?:!?/(?:\\.|[^/\\\n])*/\S*|\S+)\s+(\w+)", re.M)
+_ACTION_INLINE = re.compile(r"(?:\A\{?|=)\s*(\w+)")
+
+
+class Entry(NamedTuple):
+    """A line of master.cf."""
+
+    name: str  # such as smtp/inet
+    command: str
+    settings: Mapping[str, str]  # its own over those of main.cf
+
+    def get(self, name: str) -> str:
+        return self.settings.get(name, "")
+
+    def words(self, name: str) -> list[str]:
+        return self.get(name).replace(",", " ").split()
+
+    def is_on(self, name: str) -> bool:
+        return self.get(name).lower() == "yes"
+
+    def number(self, name: str) -> int:
+        return int(self.get(name)) if self.get(name).isdecimal() else 0
+
+    def address(self, text: str) -> Address | None:
+        """From the forms of a next hop or a filter, such as inet:[127.0.0.1]:10025 or unix:private/spamd."""
+        if text.startswith("unix:"):
+            return Address(path=os.path.join(self.get("queue_directory"), text.removeprefix("unix:")))
+        with contextlib.suppress(ValueError):
+            return Address.parse(re.sub(r"\A:", "127.0.0.1:", text.removeprefix("inet:")))
+        return None
+
+    def listens_at(self, address: Address) -> bool:
+        service, _, kind = self.name.rpartition("/")
+        service = re.sub(r"\bsmtp$", "25", service if ":" in service else f"[::]:{service}")
+        return kind == "inet" and (own := self.address(service)) is not None and own.answers_at(address)
+
+    @property
+    def has_milters(self) -> bool:
+        listed = self.get("smtpd_milters") or self.get("smtpd_milter_maps")
+        return bool(listed) and "no_milters" not in self.words("receive_override_options")
+
+    def access_tables(self) -> Iterator[tuple[str, set[str] | None]]:
+        """Each table or policy service that its restrictions ask, with its actions; None if they cannot be read."""
+        lists = [f"smtpd_{stage}_restrictions" for stage in _STAGES] + self.words("smtpd_restriction_classes")
+        restrictions = " ".join(map(self.get, lists))
+        for service in re.findall(r"check_policy_service[\s,{]+([^\s,]+)", restrictions):
+            yield service, None
+        for kind, name in dict.fromkeys(_ACCESS_TABLE.findall(restrictions)):
+            actions = _ACTION_INLINE.findall(name) if kind in ("inline", "static") else None
+            with contextlib.suppress(OSError):
+                if kind in _FROM_TEXT:
+                    actions = _ACTION_IN_FILE.findall(Path(name).read_text("latin-1"))
+            yield f"{kind}:{name}", None if actions is None else set(map(str.upper, actions))
+
+
+def read_entries() -> dict[str, Entry]:
+    """By name; none if Postfix is not installed."""
+    program = shutil.which("postconf", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    if not program:
+        return {}
+    main = _ask(program, "-x")
+    overrides: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for key, value in _ask(program, "-xP").items():
+        name, _, setting = key.rpartition("/")
+        overrides[name][setting] = value
+    commands = {key.rpartition("/")[0]: value for key, value in _ask(program, "-F", "*/*/command").items()}
+    return {
+        name: Entry(name, command.partition(" ")[0], ChainMap(overrides[name], main))
+        for name, command in commands.items()
+    }
+
+
+def _ask(*command: str) -> dict[str, str]:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise SpamdError(done.stderr.strip().rpartition("\n")[2])
+    return {key: value.strip() for key, _, value in (line.partition(" =") for line in done.stdout.splitlines())}
