@@ -1,6 +1,6 @@
 require ["fileinto", "mailbox"];
 
 if header :is "X-Spam-Flag" "YES" {
-  fileinto :create "Junk";
+  fileinto :create "@PREFIX@@JUNK@";
   stop;
 }

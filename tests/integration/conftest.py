@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.dovecot import Dovecot, prefix_for
+
 
 @pytest.fixture
 def open_folder():
@@ -11,3 +13,11 @@ def open_folder():
     with tempfile.TemporaryDirectory(prefix="spamd-test-") as folder:
         os.chmod(folder, 0o755)
         yield Path(folder)
+
+
+@pytest.fixture(params=["2.3", "2.4"])
+def dovecot(request, open_folder, needs, closing):
+    """Neither configured nor started."""
+    needs("unshare", root=True)
+    needs(*[f"Dovecot {request.param}"] * (not prefix_for(request.param)))
+    return closing(Dovecot(request.param, open_folder))

@@ -1,95 +1,182 @@
-"""Postfix, then spamd, then real Dovecot, over LMTP and with the files in deploy/dovecot."""
+"""Real Dovecot, 2.3 and 2.4, with the files in deploy/dovecot."""
 
-import contextlib
-import imaplib
 import os
-import shutil
+import re
+import subprocess
 import time
 
 import pytest
 
-from tests.support.daemon import ROOT, Wire, eventually, free_port, running, shipped, status_of
-from tests.support.mail import multipart, synthetic
+from tests.support.daemon import Wire, eventually, free_port, shipped, status_of
+from tests.support.dovecot import USER
+from tests.support.mail import message, multipart, synthetic
 from tests.support.postfix import Postfix
 
-GROUP = "mail"  # stands in for spamd-relay, which only an installation has
-CONFIGURATION = """
-base_dir = {folder}/run
-state_dir = {folder}/run
-log_path = {folder}/log
-protocols = imap lmtp
-listen = 127.0.0.1
-ssl = no
-mail_location = maildir:~/Maildir
-passdb {{
-  driver = passwd-file
-  args = {folder}/users
-}}
-userdb {{
-  driver = passwd-file
-  args = {folder}/users
-}}
-service imap-login {{
-  inet_listener imap {{
-    port = {port}
-  }}
-}}
+NAMESPACE = """
+namespace private {
+  inbox = yes
+  separator = .
+  prefix = %s
+  mailbox Unwanted {
+    auto = create
+    special_use = \\Junk
+  }
+  mailbox Kept {
+    auto = create
+    special_use = \\Archive
+  }
+}
 """
+# A site that already filters at delivery, reports moves to a program of its own, and shares mail through a group.
+BUSY = {
+    "2.3": """
+mail_access_groups = news
+protocol imap {
+  mail_plugins = $mail_plugins imap_sieve imap_quota quota
+}
+plugin {
+  sieve = file:~/sieve;active=~/.dovecot.sieve
+  sieve_before = FOLDER/site.sieve
+  sieve_plugins = sieve_extprograms sieve_imapsieve
+  sieve_global_extensions = +vnd.dovecot.execute
+  sieve_pipe_bin_dir = FOLDER/bin
+  sieve_execute_bin_dir = FOLDER/bin
+  imapsieve_mailbox1_name = Junk
+  imapsieve_mailbox1_before = file:FOLDER/site.sieve
+}
+""",
+    "2.4": """
+mail_access_groups = news
+protocol imap {
+  mail_plugins = imap_sieve imap_quota quota
+}
+sieve_plugins = sieve_extprograms sieve_imapsieve
+sieve_global_extensions = vnd.dovecot.execute
+sieve_pipe_bin_dir = FOLDER/bin
+sieve_execute_bin_dir = FOLDER/bin
+sieve_script site {
+  type = before
+  cause = delivery copy
+  path = FOLDER/site.sieve
+}
+""",
+}
 
 
-@pytest.fixture
-def dovecot(open_folder, needs):
-    needs("dovecot", "postfix", root=True)
-    folder, port = open_folder, free_port()
-    places = {
-        "/etc/dovecot/spamd": folder,
-        "/var/spool/spamd-relay": folder / "feedback",
-        "= spamd-relay": f"= {GROUP}",
-    }
-    for path in (ROOT / "deploy/dovecot").iterdir():
-        (folder / path.name).write_text(shipped(f"dovecot/{path.name}", places))
-        shutil.copymode(path, folder / path.name)
-    for line in shipped("systemd/tmpfiles.conf", places).splitlines():
-        if line.startswith(f"d {folder}"):
-            _, path, mode, *_ = line.split()
-            os.mkdir(path)
-            shutil.chown(path, group=GROUP)
-            os.chmod(path, int(mode, 8))
-    (folder / "home").mkdir()
-    os.chown(folder / "home", 65534, 65534)
-    (folder / "users").write_text(f"user@example.org:{{PLAIN}}word:65534:65534::{folder}/home\n")
-    (folder / "dovecot.conf").write_text(CONFIGURATION.format(folder=folder, port=port) + "!include 99-spamd.conf\n")
-    with running(["dovecot", "-F", "-c", folder / "dovecot.conf"], port):
-        yield port
+def move(imap, subject, source, target):
+    assert imap.select(f'"{source}"')[0] == "OK"
+    (number,) = imap.search(None, "SUBJECT", f'"{subject}"')[1][0].split()
+    assert imap.xatom("MOVE", number.decode(), f'"{target}"')[0] == "OK"
 
 
-def test_junk_is_filed_and_moves_teach(serve, dovecot, open_folder, closing):
-    flags = ["--listen=lmtp:127.0.0.1:0", "--feedback-folder", open_folder / "feedback"]
-    daemon, port = serve(*flags, next_hop=f"lmtp:unix:{open_folder}/run/lmtp"), free_port()
+def dropped(dovecot):
+    """The label and subject of each copy that the scripts have saved."""
+    copies = dovecot.feedback.glob("*/*")
+    return sorted((path.parent.name, re.search(r"Subject: (.*)", path.read_text())[1]) for path in copies)
+
+
+def deliver(dovecot, raw):
+    with Wire(dovecot.folder / "run/lmtp", hello=b"LHLO client.test") as client:
+        assert client.send(raw, USER.encode()).startswith("250")
+
+
+def test_junk_is_filed_and_moves_teach_though_dovecot_starts_late(serve, dovecot, open_folder, closing, needs):
+    needs("postfix")
+    dovecot.configure()
+    dovecot.connect()
+    flags = ["--listen=lmtp:127.0.0.1:0", "--feedback-folder", dovecot.feedback]
+    daemon, port = serve(*flags, next_hop=dovecot.lmtp), free_port()
     main = f"virtual_mailbox_domains = example.org\nvirtual_transport = lmtp:inet:127.0.0.1:{daemon.port}"
     postfix = closing(
         Postfix(open_folder / "postfix", port, free_port(), f"127.0.0.1:{port} inet n - n - - smtpd", main)
     )
+    with Wire(daemon.port, hello=b"LHLO early.test") as early:
+        assert "DSN" in early.offers
+    dovecot.start()
     forward = multipart(b"\r\n" + synthetic("ham", 900), b"Content-Type: message/rfc822\r\n\r\n" + synthetic("ham", 0))
     with Wire(port, source="127.0.0.9") as client:
-        for raw in (forward, synthetic("spam", 900), synthetic("spam", 901)):
-            assert client.send(raw, b"user@example.org", b"unknown@example.org").startswith("250")
-    eventually(lambda: postfix.log.count("status=sent") == postfix.log.count("User doesn't exist") == 3)
+        for raw in (forward, synthetic("spam", 900)):
+            assert client.send(raw, USER.encode(), b"unknown@example.org").startswith("250")
+    eventually(lambda: postfix.flush() or postfix.log.count("status=sent") == 2, pause=0.3)
+    eventually(lambda: postfix.log.count("User doesn't exist") == 2)
+    assert " 555 " not in postfix.log and daemon.wait_for("message")["reply"].startswith("451 4.5.4")
 
-    imap = imaplib.IMAP4("127.0.0.1", dovecot)
-    with contextlib.suppress(imaplib.IMAP4.abort), imap:
-        imap.login("user@example.org", "word")
-        imap.create("Trash")
-
-        def move(source, target, holding, which="ALL"):
-            assert imap.select(source) == ("OK", [b"%d" % holding])
-            assert imap.xatom("MOVE", imap.search(None, which)[1][0].split()[0].decode(), target)[0] == "OK"
-
-        move("Junk", "Trash", holding=2)
-        move("Junk", "INBOX", holding=1)
+    with dovecot.imap() as imap:
+        move(imap, "offer", "Junk", "INBOX")
         assert daemon.wait_for("learned")["label"] == "ham"
-        move("INBOX", "Junk", holding=2, which="SUBJECT parts")
+        move(imap, "parts", "INBOX", "Junk")
         learned = daemon.wait_for("learned", 2)
     time.sleep(0.5)
     assert (learned["label"], learned["change"]) == ("spam", "learned") and learned["probability_after"] > 0.9
     assert status_of(daemon.state)["lessons"] == {"spam": 201, "ham": 201}
+
+
+@pytest.mark.parametrize("prefix", ["", "INBOX.", "Mail."])
+def test_only_a_move_to_a_folder_for_keeping_teaches_ham(dovecot, prefix):
+    dovecot.configure(
+        NAMESPACE % prefix
+        + "namespace root {\n  separator = .\n  prefix =\n  hidden = yes\n  list = no\n}" * (prefix == "Mail.")
+    )
+    dovecot.connect()
+    dovecot.start()
+    bins = ["Trash", "Papierkorb", "Deleted Items", "Old", "Archive.Spam", "Corbeille"]
+    keeping = ["Kept", "Archives.2026"]
+    for name in (*bins, *keeping, "Spam", "INBOX"):
+        deliver(dovecot, message(subject=f"to {name};", headers="X-Spam-Flag: YES\n"))
+    deliver(dovecot, message(subject="missed"))
+    assert dropped(dovecot) == []
+    with dovecot.imap() as imap:
+        for name in (*bins, *keeping, "Spam"):
+            imap.create(f'"{prefix}{name}"')
+            move(imap, f"to {name};", f"{prefix}Unwanted", prefix + name)
+        move(imap, "to INBOX;", f"{prefix}Unwanted", "INBOX")
+        move(imap, "to Trash;", f"{prefix}Trash", "INBOX")
+        move(imap, "missed", "INBOX", f"{prefix}Unwanted")
+        for name in (f"{prefix}Unwanted", "INBOX"):
+            assert imap.append(name, None, None, message(subject="appended"))[0] == "OK"
+    assert dropped(dovecot) == [
+        *(("ham", f"to {name};") for name in ("Archives.2026", "INBOX", "Kept")),
+        *(("spam", subject) for subject in ("appended", "missed", "to Spam;")),
+    ]
+
+
+def test_the_sites_own_settings_stay(dovecot):
+    folder = dovecot.folder
+    (folder / "bin").mkdir()
+    (folder / "bin/note").write_text(f"#!/bin/sh\nid -G >> {dovecot.home}/notes\n")
+    (folder / "bin/note").chmod(0o755)
+    (dovecot.home / "notes").touch()
+    (dovecot.home / "notes").chmod(0o666)
+    (folder / "site.sieve").write_text('require "vnd.dovecot.execute";\nexecute "note";\n')
+    (dovecot.home / ".dovecot.sieve").write_text('require ["fileinto", "mailbox"];\nfileinto :create "Own";\n')
+    dovecot.configure("namespace inbox {\n  inbox = yes\n}" + BUSY[dovecot.version].replace("FOLDER", str(folder)))
+    for _ in range(2):
+        dovecot.connect()
+    dovecot.start()
+    deliver(dovecot, message(subject="missed"))
+    deliver(dovecot, message(subject="caught", headers="X-Spam-Flag: YES\n"))
+    with dovecot.imap() as imap:
+        assert b"QUOTA" in imap.capability()[1][0]
+        move(imap, "missed", "Own", "Junk")
+        assert imap.select("Junk") == ("OK", [b"2"])
+    notes = (dovecot.home / "notes").read_text().splitlines()
+    assert len(notes) == 3 and "9" in notes[-1].split(), notes  # the group news
+    assert dropped(dovecot) == [("spam", "missed")]
+
+
+def test_saved_copies_expire_though_they_are_read(open_folder, needs):
+    needs("systemd-tmpfiles", "faketime", root=True)
+    rules = shipped("systemd/tmpfiles.conf", {"/var": open_folder, " spamd-relay": " root"})
+    (open_folder / "rules.conf").write_text(rules)
+
+    def tmpfiles(action, days):
+        command = ["faketime", "-f", f"+{days}d", "systemd-tmpfiles", action, open_folder / "rules.conf"]
+        subprocess.run(command, check=True, env=os.environ | {"NO_FAKE_STAT": "1"})
+
+    tmpfiles("--create", 0)
+    (copy := open_folder / "spool/spamd-relay/spam/copy").write_bytes(message())
+    os.utime(copy, (time.time() + 30 * 86400, 0))
+    tmpfiles("--clean", 29)
+    assert copy.exists()
+    tmpfiles("--clean", 31)
+    assert not copy.exists()

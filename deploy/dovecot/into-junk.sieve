@@ -1,3 +1,0 @@
-require ["vnd.dovecot.pipe", "copy", "imapsieve"];
-
-pipe :copy "drop-feedback" ["spam"];

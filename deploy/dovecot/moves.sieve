@@ -1,0 +1,30 @@
+# Teaches when a user puts mail into Junk, or moves it from there to a folder that is known to be for keeping.
+require ["copy", "environment", "imapsieve", "variables", "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
+
+if environment :matches "imap.mailbox" "*" { set "to" "${1}"; }
+if environment :matches "vnd.dovecot.mailbox-from" "*" { set "from" "${1}"; }
+
+# Without the namespace's prefix, or the INBOX that some clients put in front.
+set "to_name" "${to}";
+set "from_name" "${from}";
+if string :matches "${to}" ["INBOX.*", "INBOX/*", "@PREFIX@*"] { set "to_name" "${1}"; }
+if string :matches "${from}" ["INBOX.*", "INBOX/*", "@PREFIX@*"] { set "from_name" "${1}"; }
+
+# The folders that the site flags as such, and those that clients make for themselves.
+set "archives" "@ARCHIVES@|Archive|Archives|Archiv|";
+set "junk" "@JUNKS@|Junk|Spam|Junk Email|Junk E-mail|Junk-E-Mail|Junk Mail|Bulk Mail|Courrier indésirable|Correo no deseado|Posta indesiderata|Ongewenste e-mail|Lixo Eletrônico|";
+
+if string :contains "${junk}" "|${to_name}|" {
+  pipe :copy "drop-feedback" ["spam"];
+  stop;
+}
+if not string :contains "${junk}" "|${from_name}|" { stop; }
+
+# Any other folder may be a bin under a name that we do not know. Add your site's own folders for keeping here.
+if anyof (
+  string :is "${to}" "INBOX",
+  string :matches "${to_name}" ["Archive?20??", "Archives?20??", "Archiv?20??"],
+  string :contains "${archives}" "|${to_name}|"
+) {
+  pipe :copy "drop-feedback" ["ham"];
+}
