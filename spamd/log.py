@@ -16,12 +16,32 @@ import orjson
 import structlog
 
 _MOST_QUEUED_BYTES = 8 << 20
+_LONGEST_LINE = 45_000  # journald splits a line at 48 kB, and neither half is JSON
 _GATHER = 0.05  # seconds; one write for many events
 
 Event = MutableMapping[str, Any]
 
 
 def _as_json(_logger: object, _level: str, event: Event) -> bytes:
+    line, most = _encoded(event), 1024
+    while len(line) > _LONGEST_LINE:
+        line = _encoded({name: _cut(value, most) for name, value in event.items()} | {"shortened": True})
+        most = most * 3 // 4
+    return line
+
+
+def _cut(value: object, most: int) -> object:
+    """At most so many items, and characters in each; but never so few that an ordinary address is cut."""
+    if isinstance(value, str):
+        return value[: max(most, 256)]
+    if isinstance(value, list):
+        return [_cut(item, most) for item in value[:most]]
+    if isinstance(value, dict):
+        return {_cut(key, most): _cut(item, most) for key, item in list(value.items())[:most]}
+    return value
+
+
+def _encoded(event: Event) -> bytes:
     with contextlib.suppress(TypeError):
         if (line := orjson.dumps(event)).isascii():
             return line

@@ -27,9 +27,6 @@ class Database(Protocol):
     def reading(self) -> AbstractContextManager[None]:
         """A transaction that sees one state throughout."""
 
-    def scrub(self) -> None:
-        """Remove what traces of deleted rows this database lets us remove."""
-
     def close(self) -> None: ...
 
 

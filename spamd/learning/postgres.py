@@ -39,13 +39,22 @@ class PostgreSQL:
         self._url = url
         self._connection: psycopg.Connection[Row] | None = None
         self._in_transaction = False
+        self._turn = threading.Lock()  # between a call and the sign of life
         self._deadline: float | None = None
 
     def _connect(self) -> psycopg.Connection[Row]:
-        connection = psycopg.connect(self._url, autocommit=True, connect_timeout=5, application_name="spamd-relay")
+        # Nothing is prepared or set for the session: behind PgBouncer each transaction may get another.
+        connection = psycopg.connect(
+            self._url,
+            autocommit=True,
+            prepare_threshold=None,
+            connect_timeout=5,
+            application_name="spamd-relay",
+            client_encoding="UTF8",
+        )
         self._connection = connection
         threading.Thread(target=self._guard, args=(connection,), daemon=True).start()
-        connection.execute(f"SET idle_in_transaction_session_timeout = {_IDLE_WRITER_MS}")
+        threading.Thread(target=self._show_life, args=(connection,), daemon=True).start()
         return connection
 
     def _guard(self, connection: psycopg.Connection[Row]) -> None:
@@ -57,8 +66,19 @@ class PostgreSQL:
                 return
             time.sleep(1)
 
+    def _show_life(self, connection: psycopg.Connection[Row]) -> None:
+        """The server ends a silent writer. That is meant for one that froze, not for one on a busy host."""
+        while self._connection is connection:
+            with self._turn, contextlib.suppress(psycopg.Error):
+                if self._in_transaction and self._connection is connection:
+                    self._deadline = time.monotonic() + _PATIENCE
+                    connection.execute("SELECT 1")
+                    self._deadline = None
+            time.sleep(_IDLE_WRITER_MS / 5000)
+
     @contextlib.contextmanager
     def _cursor(self) -> Iterator[psycopg.Cursor[Row]]:
+        self._turn.acquire()
         self._deadline = time.monotonic() + _PATIENCE
         try:
             if self._in_transaction and not self._connection:
@@ -66,13 +86,14 @@ class PostgreSQL:
             with (self._connection or self._connect()).cursor() as cursor:
                 yield cursor
         except psycopg.Error as error:
-            self.close()
+            self._disconnect()
             text = "no answer" if time.monotonic() > self._deadline else cause(error)
             for secret in self._secrets:
                 text = text.replace(secret, "***")
             raise LedgerError(f"{self.name}: {text}") from None
         finally:
             self._deadline = None
+            self._turn.release()
 
     def query(self, sql: str, *parameters: Any) -> list[Row]:
         with self._cursor() as cursor:
@@ -81,6 +102,9 @@ class PostgreSQL:
 
     def write(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         with self._cursor() as cursor:
+            if cursor.connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
+                # A file's name is only ever shown, and one that the database cannot spell must not stop its lesson.
+                rows = ([_in_ascii(each) if isinstance(each, str) else each for each in row] for row in rows)
             cursor.executemany(sql.replace("?", "%s"), rows)
 
     def has_table(self, table: str) -> bool:
@@ -90,7 +114,8 @@ class PostgreSQL:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED"):
+        patience = f"SET LOCAL idle_in_transaction_session_timeout = {_IDLE_WRITER_MS}"
+        with self._transaction(f"BEGIN ISOLATION LEVEL READ COMMITTED; {patience}"):
             self.query("SELECT pg_advisory_xact_lock(?)", _WRITER_LOCK)
             yield
 
@@ -114,10 +139,15 @@ class PostgreSQL:
         finally:
             self._in_transaction = False
 
-    def scrub(self) -> None:
-        """Autovacuum does it."""
-
     def close(self) -> None:
+        with self._turn:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
+
+
+def _in_ascii(text: str) -> str:
+    return text.encode("ascii", "replace").decode()

@@ -45,7 +45,8 @@ class Store:
         with _translated():
             if not path.exists():
                 os.close(self.state.open(path))
-            self.local = Ledger(SQLite(path, durable=durable))
+            self.file = SQLite(path, durable=durable)
+            self.local = Ledger(self.file)
             if not self.local.exists():
                 with self.state.lock("write"):
                     self.local.prepare()
@@ -121,7 +122,7 @@ class Store:
             raise
         self._seal(edit.head)
         if edit.erased:
-            self.local.database.scrub()
+            self.file.scrub()
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[Edit]:
@@ -199,7 +200,7 @@ class Store:
         with self.locked(), self.truth.database.writing():
             head = _successor(source.head()._replace(revision=self.truth.head().revision))
             copy(source, self.truth, head)
-        self.local.database.scrub()
+        self.file.scrub()
         self.follow()
         with self.locked():
             pass

@@ -8,6 +8,7 @@ import threading
 import time
 
 import pytest
+import trustme
 
 from spamd.bayes import model
 from spamd.bayes.counts import HAM, SPAM
@@ -18,7 +19,7 @@ from spamd.learning import ledger, postgres, review
 from spamd.learning.review import Review
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back, teach
-from tests.support.daemon import Wire, checked, eventually, free_port, metrics, running, shipped, spamd, status_of
+from tests.support.daemon import ROOT, Wire, checked, eventually, free_port, metrics, running, shipped, spamd, status_of
 from tests.support.learning import act, assert_counts_equal_ledger, contents, train
 from tests.support.mail import mbox, synthetic
 from tests.support.postgres import PASSWORD
@@ -280,3 +281,58 @@ def test_one_state_folder_goes_over_and_back(cluster, database, trained, tmp_pat
     spamd("backup", "--state", trained, "--ledger", cluster.url(database), tmp_path / "back")
     assert "201 spam" in spamd("restore", "--replace", "--state", trained, tmp_path / "back").stdout
     assert spamd("forget", "--state", trained, "-", input=ODD).stdout.startswith("1 forgotten")
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_in_another_encoding(cluster, tmp_path, encoding):
+    name = encoding.lower()
+    cluster.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
+    (path := tmp_path / "письмо").write_bytes(ODD)
+    for host, label, result in (("a", "--ham", "1 learned"), ("b", "--spam", "1 relabelled")):
+        assert spamd("train", "--state", tmp_path / host, "--ledger", cluster.url(name), label, path).stdout.startswith(
+            result
+        )
+
+
+def test_behind_pgbouncer(cluster, database, open_folder, tmp_path, needs, closing):
+    needs("pgbouncer", root=True)
+    (open_folder / "users").write_text(f'"spamd" "{PASSWORD}"\n')
+    (open_folder / "pool.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={cluster.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+        f"listen_port = {(port := free_port())}\nunix_socket_dir =\nauth_type = scram-sha-256\n"
+        f"auth_file = {open_folder}/users\npool_mode = transaction\ndefault_pool_size = 1\n"
+    )
+    with running(["pgbouncer", "-q", "-u", "nobody", open_folder / "pool.ini"], port):
+        hosts = [closing(Store(Settings(state=tmp_path / name, ledger=cluster.url(database, port)))) for name in "ab"]
+        for n in range(20):
+            teach(hosts[n % 2], [act(synthetic("ham", 500 + n), HAM)], bulk=False)
+        assert hosts[1].counts.lessons == (220, 200)
+        assert hosts[0].truth.database.query("SHOW idle_in_transaction_session_timeout") == [("0",)]
+
+
+def test_a_slow_writer_is_not_taken_for_a_frozen_one(host, monkeypatch):
+    monkeypatch.setattr(postgres, "_IDLE_WRITER_MS", 1000)
+    store = host("a")
+    revision = store.truth.revision()
+    with store.editing() as edit:
+        time.sleep(2.5)
+        review.owe(edit, store.counts, 1)
+    assert store.truth.revision() == revision + 1
+
+
+def test_the_manuals_url_verifies_the_server(cluster, database, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    key = cluster.folder / "server.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(key)
+    os.chown(key, cluster.folder.stat().st_uid, -1)
+    key.chmod(0o600)
+    for setting in (f"ssl_cert_file = '{key}'", f"ssl_key_file = '{key}'", "ssl = on"):
+        cluster.execute(f"ALTER SYSTEM SET {setting}")
+    with stopped(cluster):
+        pass
+    options = re.search(r'ledger = ".*(\?.*sslrootcert=)', (ROOT / "docs/scaling.md").read_text())[1]
+    flags = ["backup", tmp_path / "b", "--state", tmp_path / "s", "--ledger"]
+    assert "400 lessons" in spamd(*flags, f"{cluster.url(database)}{options}{tmp_path}/ca.pem").stdout
+    trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
+    assert "verify failed" in spamd(*flags, f"{cluster.url(database)}{options}{tmp_path}/ca.pem", status=2).stderr

@@ -94,3 +94,26 @@ def test_installed_outside_the_checkout_the_demo_passes(tmp_path, needs, source)
     demo = subprocess.run([tmp_path / "venv/bin/spamd", "demo", "--once"], cwd=tmp_path, capture_output=True, text=True)
     assert demo.stdout.endswith("The demo passed.\n"), demo.stderr
     shutil.rmtree(tmp_path / "venv")
+
+
+def test_journald_splits_no_event(serve, hop, open_folder, needs):
+    needs("unshare", "systemd-cat", "/usr/lib/systemd/systemd-journald", root=True)
+    daemon, recipients = serve(), [b"%d%b@example.org" % (n, b"\xc3\xa9" * 1500) for n in range(30)]
+    hop.script["RCPT"] = lambda line: b"<0" not in line and "550 5.1.1 " + "unknown " * 120
+    with Wire(daemon.port) as client:
+        for command in (b"MAIL FROM:<a@b>", *(b"RCPT TO:<%b>" % each for each in recipients), b"DATA"):
+            client.ask(command)
+        client.ask(message() + b".")
+    event = daemon.wait_for("message")
+    assert event["shortened"] and len(event["refused"]) > 9 and event["action"] == "passed"
+    (open_folder / "line").write_text(json.dumps(event, separators=(",", ":")) + "\nend\n")
+    (open_folder / "id").write_text("1" * 32 + "\n")
+    script = f"""mount -t tmpfs none /run && mount -t tmpfs none /var/log
+    mount --bind {open_folder}/id /etc/machine-id
+    /usr/lib/systemd/systemd-journald & trap "kill $!" EXIT
+    for try in $(seq 100); do [ -S /run/systemd/journal/stdout ] || sleep 0.1; done
+    systemd-cat -t ours < {open_folder}/line
+    for try in $(seq 100); do journalctl -t ours -o cat | grep -q '^end' && break; sleep 0.1; done
+    journalctl -t ours -o cat"""
+    lines = subprocess.check_output(["unshare", "-m", "sh", "-c", script], text=True).splitlines()
+    assert [json.loads(lines[0]), *lines[1:]] == [event, "end"]
