@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from spamd.bayes.counts import HAM
 from spamd.bayes.features import preload
-from spamd.mail.files import read_file
-from spamd.mail.mailbox import Found, Mail, Unreadable
+from spamd.mailboxes.files import read_file
+from spamd.mailboxes.mailbox import Found, Mail, Unreadable
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from argparse import Namespace
 from spamd.bayes.verdict import Judgement
 from spamd.cli.common import Failures, opened, sources
 from spamd.cli.output import printable, warn
-from spamd.mail.mailbox import Mail
 from spamd.mail.message import read_identified, read_message
+from spamd.mailboxes.mailbox import Mail
 from spamd.parallel import Source, each_message
 
 

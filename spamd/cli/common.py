@@ -14,8 +14,8 @@ from spamd.errors import LedgerError, SpamdError
 from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.store import Store
-from spamd.mail.files import list_files, read_index, require
-from spamd.mail.mailbox import Unreadable
+from spamd.mailboxes.files import list_files, read_index, require
+from spamd.mailboxes.mailbox import Unreadable
 from spamd.parallel import Source
 
 T = TypeVar("T")

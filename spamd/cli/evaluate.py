@@ -17,8 +17,8 @@ from spamd.evaluation.replay import Result, Sample
 from spamd.learning.lesson import LABELS
 from spamd.learning.snapshot import model_for, policy_for
 from spamd.learning.teaching import study_each
-from spamd.mail.mailbox import Mail
 from spamd.mail.message import Message
+from spamd.mailboxes.mailbox import Mail
 from spamd.parallel import Source, each_message
 
 _WORST = 5

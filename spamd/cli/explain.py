@@ -10,8 +10,8 @@ from spamd.bayes.tokens import Keys, words_of
 from spamd.cli.common import Failures, opened
 from spamd.cli.output import say, table
 from spamd.learning.store import Store
-from spamd.mail.files import read_file, require
 from spamd.mail.message import Message, read_message
+from spamd.mailboxes.files import read_file, require
 
 _WIDTH = 60
 

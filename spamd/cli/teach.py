@@ -17,8 +17,8 @@ from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.store import Store
 from spamd.learning.teaching import BULK, Act, roll_back, study_each, teach
-from spamd.mail.mailbox import Mail, Unreadable
-from spamd.mail.reports import meant_by
+from spamd.mailboxes.mailbox import Mail, Unreadable
+from spamd.mailboxes.reports import meant_by
 from spamd.parallel import Source, each_message, portions
 
 _BATCH = 500

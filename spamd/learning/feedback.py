@@ -21,9 +21,9 @@ from spamd.learning.store import Store
 from spamd.learning.teaching import BULK, NO_CHANGE, Act, Outcome, retract, study, teach
 from spamd.learning.watcher import Watcher
 from spamd.log import fault, log
-from spamd.mail.files import describe, open_regular
-from spamd.mail.mailbox import Found, Unreadable, read_mailbox
-from spamd.mail.reports import meant_by
+from spamd.mailboxes.files import describe, open_regular
+from spamd.mailboxes.mailbox import Found, Unreadable, read_mailbox
+from spamd.mailboxes.reports import meant_by
 from spamd.tally import Tally
 
 

@@ -15,7 +15,7 @@ from spamd.config import Settings
 from spamd.learning.chore import Chore
 from spamd.learning.seen import Seen, Stamp, key_of
 from spamd.learning.watcher import Watcher
-from spamd.mail.names import is_leftover, is_skipped_folder
+from spamd.mailboxes.names import is_leftover, is_skipped_folder
 from spamd.state import State
 
 _QUIET = 0.1  # seconds without a change before a file is read

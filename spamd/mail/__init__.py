@@ -1,1 +1,1 @@
-"""From bytes to a readable message: MIME, text, identity, header stamping and mailbox formats."""
+"""From bytes to a readable message: MIME, text, identity, and the marks that filters put on it."""

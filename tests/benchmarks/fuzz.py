@@ -13,11 +13,11 @@ import atheris
 with atheris.instrument_imports(include=["spamd"], exclude=["spamd.bayes", "spamd.mail.raw"]):
     from spamd.bayes.features import Extractor, preload
     from spamd.config import Settings
-    from spamd.mail.mailbox import Mail, read_mailbox
     from spamd.mail.message import Message, read_identified
     from spamd.mail.raw import with_crlf
-    from spamd.mail.reports import unwrap
     from spamd.mail.stamp import Stamp
+    from spamd.mailboxes.mailbox import Mail, read_mailbox
+    from spamd.mailboxes.reports import unwrap
     from spamd.relay import access
     from spamd.relay.data import DataDecoder, stuffed
     from spamd.relay.envelope import XFORWARD_ATTRIBUTES, Mailbox, attribute_commands, parse_ip, parse_xforward

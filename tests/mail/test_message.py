@@ -6,10 +6,10 @@ import pytest
 
 from spamd.bayes.features import word_key
 from spamd.bayes.tokens import text_parse, words_of
-from spamd.mail.files import list_files, read_file
-from spamd.mail.mailbox import Mail
 from spamd.mail.message import Message, read_identified, read_message
 from spamd.mail.raw import with_crlf
+from spamd.mailboxes.files import list_files, read_file
+from spamd.mailboxes.mailbox import Mail
 from tests.support.hostile import HOSTILE, in_base64
 from tests.support.learning import EXTRACTOR
 from tests.support.mail import message, multipart, on_the_wire, read_index

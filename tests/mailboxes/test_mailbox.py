@@ -10,12 +10,12 @@ import zipfile
 import pytest
 
 from spamd.errors import SpamdError
-from spamd.mail import mailbox
-from spamd.mail.files import list_files, read_file, read_index
-from spamd.mail.mailbox import Mail, Unreadable, read_mailbox
 from spamd.mail.message import read_identified, read_message
-from spamd.mail.reports import unwrap
 from spamd.mail.stamp import Stamp
+from spamd.mailboxes import mailbox
+from spamd.mailboxes.files import list_files, read_file, read_index
+from spamd.mailboxes.mailbox import Mail, Unreadable, read_mailbox
+from spamd.mailboxes.reports import unwrap
 from tests.support.learning import EXTRACTOR
 from tests.support.mail import mbox, message, multipart
 

@@ -13,7 +13,7 @@ from typing import IO
 import webencodings
 
 from spamd.errors import NotMailError
-from spamd.mail.names import is_leftover, is_skipped_folder
+from spamd.mailboxes.names import is_leftover, is_skipped_folder
 
 MOST_BYTES = 4 << 30
 MOST_EXPANSION = 200  # times the archive's own size

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from spamd.errors import SpamdError, cause
-from spamd.mail.mailbox import Found, Unreadable, read_mailbox
-from spamd.mail.names import is_leftover, is_skipped_folder
+from spamd.mailboxes.mailbox import Found, Unreadable, read_mailbox
+from spamd.mailboxes.names import is_leftover, is_skipped_folder
 
 
 def open_regular(path: str, within: str = "") -> IO[bytes]:

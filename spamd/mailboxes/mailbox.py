@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from spamd.errors import NotMailError, cause
-from spamd.mail.archives import open_archive
 from spamd.mail.raw import with_crlf
 from spamd.mail.stamp import unstamp
+from spamd.mailboxes.archives import open_archive
 
 MOST_MESSAGE_BYTES = 128 << 20
 _MOST_NESTING = 3
@@ -159,7 +159,7 @@ def _unpack(file: IO[bytes], head: bytes, how: _How) -> Iterator[bytes | NotMail
         if head.startswith(magic):
             raise NotMailError(f"not mail but {what}")
     if head.startswith(b"\xd0\xcf\x11\xe0"):
-        from spamd.mail.outlook import from_outlook
+        from spamd.mailboxes.outlook import from_outlook
 
         return iter([from_outlook(_whole(file, head))])
     members = open_archive(file, head, how.ham)

@@ -4,9 +4,9 @@ import io
 import re
 
 from spamd.mail.charset import Decoder
-from spamd.mail.mailbox import MOST_MESSAGE_BYTES, Found, Mail, read_mailbox
 from spamd.mail.message import read_headers
 from spamd.mail.mime import MESSAGE_TYPES, Walk
+from spamd.mailboxes.mailbox import MOST_MESSAGE_BYTES, Found, Mail, read_mailbox
 
 _MOST_PARTS = 8000
 _BOUNCE_SENDER = re.compile(r"mailer-daemon|mail delivery (?:sub)?system|<>", re.I)
