@@ -9,6 +9,10 @@ class NotMailError(SpamdError):
     """A file holds nothing that can be read as mail."""
 
 
+class TooMuchError(NotMailError):
+    """A file has passed a limit that holds for the whole of it, so the rest of it is not read either."""
+
+
 class LedgerError(SpamdError):
     """The ledger cannot be read or written just now. Nothing was changed."""
 

@@ -4,12 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from spamd.bayes.counts import HAM
 from spamd.bayes.features import preload
-from spamd.mailboxes.files import read_file
-from spamd.mailboxes.mailbox import Found, Mail, Unreadable
+from spamd.mailboxes.files import Source
+from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 
 T = TypeVar("T")
 
@@ -18,24 +17,16 @@ _BATCH_ITEMS = 128
 _WORTH_A_POOL = 4  # batches
 
 
-class Source(NamedTuple):
-    path: str
-    within: str = ""
-    label: int | None = None
-    single: bool = False  # a line of an index: one message, and the message itself
-
-    def read(self) -> Iterator[Found]:
-        return read_file(self.path, self.within, single=self.single, ham=self.label == HAM)
-
-
 # Given many messages at once: each step is quicker while its code is still in the processor's cache.
-Work = Callable[[list[tuple[Mail, Source]]], Iterable[T]]
+Work = Callable[[list[tuple[Mail, Source]]], Iterable[tuple[T, Source]]]
 _Task = tuple[Source, Found | None]  # a small file is read by the process that works on it
 
 _work: Work[Any]  # inherited through the fork
 
 
-def each_message(sources: Iterable[Source], work: Work[T], processes: int) -> Iterator[T | Unreadable]:
+def each_message(
+    sources: Iterable[Source], work: Work[T], processes: int
+) -> Iterator[tuple[T | Unreadable | LeftOut, Source]]:
     """In the order of the sources."""
     global _work
     _work = work
@@ -95,7 +86,7 @@ def _tasks(sources: Iterable[Source]) -> Iterator[tuple[_Task, int]]:
             size = os.stat(source.path).st_size
         except OSError:
             size = 0
-        if source.path != "-" and (source.single or size < _BATCH_BYTES):
+        if source.path != "-" and (source.listed_in or size < _BATCH_BYTES):
             yield (source, None), size
         else:
             for found in source.read():
@@ -108,5 +99,5 @@ def _run(batch: list[_Task]) -> list[Any]:
     for some in portions((pair, len(pair[0][1])) for pair in found):  # a small archive can hold a great deal
         for readable, group in groupby(some, lambda pair: isinstance(pair[0], Mail)):
             run: list[Any] = list(group)
-            results += _work(run) if readable else [each for each, _ in run]
+            results += _work(run) if readable else run
     return results

@@ -1,6 +1,7 @@
 """The state folder: where things lie in it, who may read them, and the locks on it."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import time
@@ -25,8 +26,12 @@ class State:
         self.replica = self.root / "replica.sqlite"  # of a PostgreSQL ledger
         self.quarantine = self.root / "quarantine"
         self.spool = self.root / "spool"
+        self.health = self.root / "health"
+        self._locks: set[int] = set()
 
     def prepare(self) -> None:
+        if self.is_read_only():
+            return
         try:
             self.root.parent.mkdir(parents=True, exist_ok=True)
             for folder in (self.root, self.quarantine, self.spool, self.feedback):
@@ -54,6 +59,9 @@ class State:
         if os.geteuid() == 0 and (owner := self.root.stat()).st_uid != 0:
             os.chown(made, owner.st_uid, owner.st_gid)
 
+    def is_read_only(self) -> bool:
+        return self.root.is_dir() and bool(os.statvfs(self.root).f_flag & os.ST_RDONLY)
+
     def is_served(self) -> bool:
         with self.lock("daemon", wait=False) as got:
             return not got
@@ -76,7 +84,14 @@ class State:
     @contextlib.contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
         """An exclusive lock that ends with its process. Yields whether it was got."""
-        descriptor = self.open(self.root / f"{name}.lock")
+        path = self.root / f"{name}.lock"
+        try:
+            descriptor = self.open(path)
+        except OSError as error:
+            if error.errno != errno.EROFS:
+                raise
+            descriptor = os.open(path if path.exists() else self.root, os.O_RDONLY)
+        self._locks.add(descriptor)
         try:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -86,4 +101,10 @@ class State:
                 got = True
             yield got
         finally:
+            self._locks.discard(descriptor)
             os.close(descriptor)
+
+    def disown_locks(self) -> None:
+        """After a fork, so that the locks end with the parent. The child must never leave their `with`."""
+        while self._locks:
+            os.close(self._locks.pop())

@@ -7,9 +7,11 @@ from spamd.bayes.verdict import VERDICTS
 
 ACTIONS = ("passed", "tagged", "rejected", "deferred", "refused", "abandoned")
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, float("inf"))
-_GAUGES = ("connections", "workers", "learner_ready", "ledger_failing", "feedback_waiting")
+_GAUGES = ("connections", "workers", "learner_ready", "ledger_failing", "feedback_waiting", "waiting_since")
+_MOMENTS = ("unscored_at", "learner_seen_at", "learner_relapsed_at")  # by the monotonic clock
 _NAMES = (
     *_GAUGES,
+    *_MOMENTS,
     *("next_hop_failures", "log_events_dropped", "restarts", "lessons_learned", "corrections", "latency"),
     *(f"action:{action}" for action in ACTIONS),
     *(f"verdict:{verdict}" for verdict in VERDICTS),
@@ -44,3 +46,6 @@ class Tally:
 
     def total(self, name: str) -> float:
         return sum(self._cells[_COLUMNS[name] :: len(_NAMES)])
+
+    def latest(self, name: str) -> float:
+        return max(self._cells[_COLUMNS[name] :: len(_NAMES)])

@@ -17,8 +17,10 @@ tests:
       - {series: 'spamd_log_events_dropped_total{instance="ill"}', values: 0+1x1500}
       - {series: 'spamd_ledger_behind_seconds{instance="well"}', values: 1x1500}
       - {series: 'spamd_ledger_behind_seconds{instance="ill"}', values: 0+60x1500}
+      - {series: 'spamd_problems{instance="well"}', values: 0x1500}
+      - {series: 'spamd_problems{instance="ill"}', values: 1x1500}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 1490m
         exp_samples:
-          - {labels: '{instance="ill"}', value: 6}
+          - {labels: '{instance="ill"}', value: 7}

@@ -29,6 +29,11 @@ groups:
         expr: increase(spamd_log_events_dropped_total[10m]) > 0
         annotations:
           summary: The reader of the log is not keeping up. Mail is not affected.
+      - alert: SpamdUnhealthy
+        expr: spamd_problems > 0
+        for: 10m
+        annotations:
+          summary: Mail is passing unscored, or corrections are not being learned. spamd status says which.
       - alert: SpamdNotLearning
         expr: spamd_ledger_failing > 0 or spamd_ledger_behind_seconds > 60
         for: 5m

@@ -21,7 +21,7 @@ _HEADER_BYTES = 248  # with the empty slot, buckets then start at cache lines
 _MAGIC = int.from_bytes(b"counts02", "little")
 (_FORMAT, _BUCKETS, _SALT, _USED, _VOCABULARY, _CHECKSUM, _TOKEN, _SLOPE, _OFFSET) = range(9)
 _LESSONS, _TOTALS = 9, 11  # two words each: ham, spam
-_SEAL, _RETIRED, _KEY_SUM = 13, 14, 15
+_SEAL, _KEY_SUM = 13, 15
 _WIDE, _NARROW = 32, 8
 _NARROW_FOR_EACH_WIDE = 20
 KEYS_A_BUCKET = 7  # past this the second level starts to overflow
@@ -36,6 +36,10 @@ _ROW, _NOWHERE = constant(3, np.intp), constant(0, np.intp)
 
 class TableFullError(Exception):
     """No count was changed. Copy the counts into a larger table."""
+
+
+class UnderflowError(Exception):
+    """No count was changed. More was to be taken out than is there, so the counts are not the sum of the lessons."""
 
 
 def buffer_size(buckets: int) -> int:
@@ -95,6 +99,8 @@ class Counts:
         self._keys, self._amounts, self._held = np.frombuffer(buffer, "<u8", offset=_HEADER_BYTES).reshape(3, -1)
         self._narrow = _Level(self._keys, 1, buckets, 3, salt)
         self._wide = _Level(self._keys, 1 + buckets * _NARROW, _wide_buckets(buckets), 5, salt * _ODD)
+        self._reweighed: list[Offsets] | None = None  # slots whose amounts have changed, if that is being noted
+        self._admitted: list[Offsets] = []  # and those whose keys or lessons have
 
     @classmethod
     def create(cls, zeroed: mmap.mmap | bytearray, buckets: int, salt: int) -> "Counts":
@@ -110,6 +116,10 @@ class Counts:
     @property
     def totals(self) -> tuple[int, int]:
         return self._head[_TOTALS], self._head[_TOTALS + 1]
+
+    @property
+    def buckets(self) -> int:
+        return self._head[_BUCKETS]
 
     @property
     def salt(self) -> int:
@@ -175,9 +185,18 @@ class Counts:
 
     def add(self, keys: Keys, slots: Offsets, label: int, amounts: Amounts, total: int, lessons: int) -> None:
         """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). Every key must have a slot."""
-        shift = 32 * label
+        shift, cells = 32 * label, self._amounts.take(slots)
+        if (total < 0 or lessons < 0) and (
+            self.totals[label] + total < 0
+            or self.lessons[label] + lessons < 0
+            or (_halves(cells)[:, label] + amounts).min(initial=0) < 0
+            or (lessons and not self.held(slots)[:, label].all())
+        ):
+            raise UnderflowError
         change = (amounts << shift if shift else amounts).view(np.uint64)
-        self._amounts[slots] = self._amounts.take(slots) + change
+        self._amounts[slots] = cells + change
+        if self._reweighed is not None:
+            (self._admitted if lessons else self._reweighed).append(slots)
         if lessons:
             held = self._held.take(slots)
             known = np.count_nonzero(held)
@@ -197,6 +216,8 @@ class Counts:
         if len(spilled) or self._head[_USED] + len(keys) > self._head[_BUCKETS] * KEYS_A_BUCKET:
             raise TableFullError
         self._keys[slots] = keys
+        if self._reweighed is not None:
+            self._admitted.append(slots)
         self._head[_USED] += len(keys)
         self._head[_KEY_SUM] = self._head[_KEY_SUM] + int(np.add.reduce(keys)) & _MASK
         return slots
@@ -210,6 +231,24 @@ class Counts:
             empty._amounts[new], empty._held[new] = self._amounts.take(old), self._held.take(old)
         empty._head[_VOCABULARY:_SEAL] = self._head[_VOCABULARY:_SEAL]
 
+    def note_changes(self) -> None:
+        """From now on, for `pass_changes`."""
+        self._reweighed, self._admitted = [], []
+
+    def pass_changes(self, twin: "Counts") -> None:
+        """To counts that were equal to these at `note_changes`. They are unsealed meanwhile."""
+        assert self._reweighed is not None
+        twin.unseal()
+        every = ((self._keys, twin._keys), (self._amounts, twin._amounts), (self._held, twin._held))
+        for changed, columns in ((self._admitted, every), (self._reweighed, every[1:2])):
+            if changed:
+                slots = np.concatenate(changed)
+                is_much = len(slots) > len(self._keys) // 8  # then copying all is quicker than picking
+                for mine, theirs in columns:
+                    theirs[slice(None) if is_much else slots] = mine if is_much else mine.take(slots)
+        twin._head[_KEY_SUM], twin._head[:_SEAL] = self._head[_KEY_SUM], self._head[:_SEAL]
+        twin._head[_SEAL] = self._head[_SEAL]
+
     def seal(self, token: int) -> None:
         """Mark the counts as whole, and as those of the ledger's state `token`."""
         self._head[_TOKEN] = token
@@ -220,7 +259,7 @@ class Counts:
 
     @property
     def token(self) -> int | None:
-        """None while a change is under way, or if its writer died."""
+        """None while a change is being copied in, or if its writer died."""
         return self._head[_TOKEN] if self._head[_SEAL] else None
 
     def is_damaged(self) -> bool:
@@ -236,14 +275,6 @@ class Counts:
 
     def _header_hash(self) -> int:
         return xxhash.xxh3_64_intdigest(self._head[:_SEAL].tobytes()) | 1
-
-    def retire(self) -> None:
-        """Tell every reader that another buffer has taken this one's place."""
-        self._head[_RETIRED] = 1
-
-    @property
-    def retired(self) -> bool:
-        return bool(self._head[_RETIRED])
 
 
 def together(look_up: Callable[[Keys], Offsets], several: Sequence[Keys]) -> list[Offsets]:

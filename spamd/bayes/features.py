@@ -17,7 +17,7 @@ from spamd.bayes.sections import Sections, sections_of
 from spamd.bayes.tokens import FILLER, MOST_CHARACTERS, Keys, Offsets, Tokens, constant, fold, scan
 from spamd.mail.message import Message, read_message
 
-TOKENIZER_VERSION = 2  # raise it when any stored message would get other features: the counts are then rebuilt
+TOKENIZER_VERSION = 3  # raise it when any stored message would get other features: the counts are then rebuilt
 WHOLE_SHARE = 1 << 15
 
 # From the top of a key: three bits for the message while a group is sorted, three for the section, two for the form.

@@ -61,7 +61,9 @@ class Model:
             added = self.method.contribution(features, abs(weight))[0]
             column = amounts[:, label]
             (np.add if weight > 0 else np.subtract)(column, added, column)
-            totals = (totals[HAM], totals[SPAM] + weight) if label == SPAM else (totals[HAM] + weight, totals[SPAM])
+            total = max(0, totals[label] + weight)
+            np.maximum(column, 0, out=column)  # in case the counts have drifted, which taking it out will then show
+            totals = (totals[HAM], total) if label == SPAM else (total, totals[SPAM])
         return self._total(counts, self.method.evidence(features, amounts, totals, counts))
 
     def log_odds(self, counts: Counts, score: float) -> float:

@@ -8,6 +8,7 @@ from spamd.bayes.tokens import BLANKS, fold
 from spamd.mail.hiding import Hiding
 from spamd.mail.html import render
 from spamd.mail.message import Message, fair_shares
+from spamd.mail.verdicts import is_verdict, untagged
 
 # Characters read of each section. Together they stay under tokens.MOST_CHARACTERS.
 _HEADERS_ROOM, _SUBJECT_ROOM, _BODY_ROOM, _MARKUP_ROOM, _OPENING_ROOM = 16_000, 1_000, 96_000, 12_000, 4_000
@@ -15,13 +16,13 @@ _MOST_HEADERS = 200
 # As a field of their own, these cut ranking errors by 3 to 9% on every public set.
 _FIRST_CHUNKS = re.compile(f"(?:[{BLANKS}]*+[^{BLANKS}]++){{1,30}}")
 
-# Other filters' verdicts, and what delivery or a mailbox adds, drops or rewrites.
-_IGNORED_PREFIXES = ("x-spam", "x-original-spam", "x-mozilla-", "x-gm-", "x-imap", "x-evolution", "x-rspamd", "x-sieve")
+# What delivery or a mailbox adds, drops or rewrites.
+_IGNORED_PREFIXES = ("x-mozilla-", "x-gm-", "x-imap", "x-evolution", "x-sieve")
 _IGNORED = frozenset(
     {
         *("subject", "return-path", "delivered-to", "x-original-to", "envelope-to", "delivery-date", "bcc"),
         *("resent-bcc", "status", "x-status", "x-keywords", "x-uid", "x-uidl", "content-length", "lines"),
-        *("x-account-key", "x-gmail-labels", "x-label", "x-bogosity"),
+        *("x-account-key", "x-gmail-labels", "x-label"),
     }
 )
 
@@ -39,7 +40,7 @@ class Sections(NamedTuple):
 def sections_of(message: Message) -> Sections:
     names, values = _headers(message)
     body, markup = _body_and_markup(message)
-    subject = fold(message.subject[:_SUBJECT_ROOM])[:_SUBJECT_ROOM]
+    subject = fold(untagged(message.subject)[:_SUBJECT_ROOM])[:_SUBJECT_ROOM]  # a stored one may still have a tag
     opening = " ".join(first[0].split())[:_OPENING_ROOM] if (first := _FIRST_CHUNKS.match(body)) else ""
     size = len(markup) + len(subject) + len(body) + len(opening) + sum(map(len, values)) + len(values) + 4
     return Sections(markup, subject, body, names, values, opening, size)
@@ -47,7 +48,7 @@ def sections_of(message: Message) -> Sections:
 
 @lru_cache(maxsize=2048)
 def _is_read(name: str) -> bool:
-    return name not in _IGNORED and not name.startswith(_IGNORED_PREFIXES)
+    return name not in _IGNORED and not name.startswith(_IGNORED_PREFIXES) and not is_verdict(name)
 
 
 def _headers(message: Message) -> tuple[list[str], list[str]]:

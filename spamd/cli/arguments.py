@@ -34,6 +34,7 @@ def _add_labelled_mail(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", action="extend", nargs="+", default=[], metavar="PATH", help=text)
     text = "file of 'spam PATH' and 'ham PATH' lines; repeats"
     parser.add_argument("--index", action="append", default=[], metavar="FILE", help=text)
+    parser.add_argument("--all", action="store_true", help="leave nothing out, not even Junk, Trash or deleted mail")
 
 
 def build() -> argparse.ArgumentParser:
@@ -48,12 +49,17 @@ def build() -> argparse.ArgumentParser:
             _add_settings(sub, everything=settings == "all")
         return sub
 
+    reports = "the folders hold users' reports: take the messages that are attached to them"
     sub = command("demo", "demo", "Show the whole loop on bundled synthetic mail", "")
     sub.add_argument("--once", action="store_true", help="stop after the tour instead of serving on")
     command("serve", "serve", "Run the relay", "all")
-    _add_labelled_mail(command("train", "teach", "Learn from files, folders or mailboxes"))
+    sub = command("train", "teach", "Learn from files, folders or mailboxes")
+    _add_labelled_mail(sub)
+    sub.add_argument("--dry-run", action="store_true", help="only say what each folder would teach")
+    sub.add_argument("--reports", action="store_true", help=reports)
     sub = command("forget", "teach", "Take lessons back, and erase their stored text")
     sub.add_argument("paths", nargs="+", metavar="PATH")
+    sub.add_argument("--reports", action="store_true", help=reports)
     sub = command("rollback", "teach", "Undo everything taught since a time")
     sub.add_argument("--since", required=True, metavar="TIME", help="such as 2027-01-31T14:00 (local time), or 2h ago")
     sub.add_argument("--dry-run", action="store_true", help="only list what would be undone")

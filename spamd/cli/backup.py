@@ -6,7 +6,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from spamd.cli.common import settings_of
+from spamd.cli.common import settings_of, store_of
 from spamd.cli.output import plural, say, warn
 from spamd.cli.teach import say_lessons
 from spamd.config import Settings
@@ -22,7 +22,7 @@ def backup(args: Namespace) -> None:
     target = Path(args.file)
     if target.is_dir() or not target.parent.is_dir():
         raise SpamdError(f"{target}: expected a file name in a folder that exists")
-    with contextlib.closing(Store(settings_of(args))) as store:
+    with store_of(args) as store:
         if target.resolve().parent == store.state.root.resolve() and target.name.startswith(("ledger.", "replica.")):
             raise SpamdError(f"{target} is the ledger itself")
         if not store.truth.revision():

@@ -7,9 +7,11 @@ from argparse import Namespace
 from spamd.bayes.verdict import Judgement
 from spamd.cli.common import Failures, opened, sources
 from spamd.cli.output import printable, warn
-from spamd.mail.message import read_identified, read_message
-from spamd.mailboxes.mailbox import Mail
-from spamd.parallel import Source, each_message
+from spamd.mail.identity import identity_of
+from spamd.mail.message import read_message
+from spamd.mailboxes.files import Source
+from spamd.mailboxes.found import Mail
+from spamd.parallel import each_message
 
 
 def check(args: Namespace) -> int:
@@ -17,15 +19,16 @@ def check(args: Namespace) -> int:
     with opened(args) as store:
         model = store.model
 
-        def lines(given: list[tuple[Mail, Source]]) -> list[str]:
-            read = [read_identified(mail.raw) if args.json else ("", read_message(mail.raw)) for mail, _ in given]
-            judgements = model.judge_each(store.counts, model.extractor.features_of_each([each for _, each in read]))
+        def lines(given: list[tuple[Mail, Source]]) -> list[tuple[str, Source]]:
+            messages = [read_message(mail.raw) for mail, _ in given]
+            judgements = model.judge_each(store.counts, model.extractor.features_of_each(messages))
             return [
-                _line(mail.source, identity, judgement)
-                for (mail, _), (identity, _), judgement in zip(given, read, judgements, strict=True)
+                (_line(mail.source, identity_of(message) if args.json else "", judgement), source)
+                for (mail, source), message, judgement in zip(given, messages, judgements, strict=True)
             ]
 
-        sys.stdout.writelines(failures.without(each_message(wanted, lines, store.settings.processes)))
+        results = each_message(wanted, lines, store.settings.processes)
+        sys.stdout.writelines(failures.without(line for line, _ in results))
         if not args.json and (needed := model.policy.still_needed(store.counts.lessons)):
             warn(f"the model in {store.state.root} {needed}")
     return failures.status

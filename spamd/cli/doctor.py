@@ -9,12 +9,13 @@ from collections.abc import Iterator
 
 from spamd.cli.common import settings_of
 from spamd.cli.output import plural, say
+from spamd.cli.status import stoppages
 from spamd.config import Settings
 from spamd.daemon.supervisor import validate
 from spamd.errors import SpamdError
-from spamd.evaluation.replay import scratch
 from spamd.finding import Finding
-from spamd.learning import seen
+from spamd.learning.scratch import copy_of
+from spamd.learning.seen import Seen
 from spamd.learning.store import Store
 from spamd.postfix.checks import check_postfix
 from spamd.relay import server, tls
@@ -44,6 +45,7 @@ def _findings(args: Namespace) -> Iterator[Finding]:
     try:
         with contextlib.closing(Store(settings)) as store:
             yield from _permissions(store)
+            yield from _work(store)
             yield from _model(store)
     except SpamdError as error:
         advice = "Run this as the daemon's user, and check the disk and the database; `spamd restore` loads a backup"
@@ -118,19 +120,17 @@ def _permissions(store: Store) -> Iterator[Finding]:
 
 def _model(store: Store) -> Iterator[Finding]:
     store.follow()
-    with store.locked():
-        digest, lessons = store.counts.digest, store.counts.lessons
-        if store.rebuilds and sum(lessons):
-            yield Finding("note", "the counts were missing, stale or damaged, and have been rebuilt from the ledger")
-        with scratch(store.settings) as fresh:
-            for lesson, features in store.lessons_with_features():
-                assert lesson.label is not None
-                fresh.snapshot.add(features, lesson.label, None, lesson.weight)
-            same = fresh.counts.digest == digest
+    with copy_of(store) as copy:  # so that corrections need not wait for the recount
+        digest, lessons = copy.counts.digest, copy.counts.lessons
+        copy.workbench.discard()
+        copy.load()
+        same = copy.counts.digest == digest
+    if store.rebuilds and sum(lessons):
+        yield Finding("note", "the counts were missing, stale or damaged, and have been rebuilt from the ledger")
     if same:
         yield Finding("ok", f"the counts equal the sum of the ledger's {plural(sum(lessons), 'lesson')}")
     else:
-        yield Finding("FAIL", "the counts differ from the ledger", f"Delete {store.snapshot.path}; it is then rebuilt")
+        yield Finding("FAIL", "the counts differ from the ledger", f"Delete {store.workbench.path}; it is then rebuilt")
     policy = store.model.policy
     if needed := policy.still_needed(lessons):
         yield Finding("FAIL", f"the model {needed}", "Run `spamd train --spam PATH --ham PATH`")
@@ -138,5 +138,12 @@ def _model(store: Store) -> Iterator[Finding]:
         yield Finding("note", "spam is only tagged so far", f"Teach {policy.min_lessons_to_reject} of each class")
     else:
         yield Finding("ok", f"training: {lessons[1]:,} spam, {lessons[0]:,} ham")
-    if unreadable := seen.problems(store.local.database, store.state.feedback):
+
+
+def _work(store: Store) -> Iterator[Finding]:
+    seen = Seen(store.local.database, store.state.feedback)
+    for problem in stoppages(store, seen)[0]:
+        advice = "Read its log: journalctl -u spamd-relay" if store.state.is_served() else "Start `spamd serve`"
+        yield Finding("FAIL", problem, advice)
+    if unreadable := seen.problems():
         yield Finding("note", f"{plural(len(unreadable), 'feedback file')} not learned", "`spamd status` lists them")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spamd.bayes.counts import HAM, SPAM
 from spamd.cli.common import Failures, labelled_sources, settings_of
-from spamd.cli.output import printable, progress, say, table
+from spamd.cli.output import printable, progress, say, table, warn
 from spamd.config import Settings
 from spamd.errors import SpamdError
 from spamd.evaluation import replay
@@ -18,8 +18,9 @@ from spamd.learning.lesson import LABELS
 from spamd.learning.snapshot import model_for, policy_for
 from spamd.learning.teaching import study_each
 from spamd.mail.message import Message
-from spamd.mailboxes.mailbox import Mail
-from spamd.parallel import Source, each_message
+from spamd.mailboxes.files import Source
+from spamd.mailboxes.found import Mail
+from spamd.parallel import each_message
 
 _WORST = 5
 
@@ -58,13 +59,15 @@ def _samples(args: Namespace, settings: Settings, failures: Failures) -> list[Sa
     wanted, written = labelled_sources(args)
     extractor = model_for(settings).extractor
 
-    def studied(given: list[tuple[Mail, Source]]) -> Iterator[Sample]:
-        for (mail, source), study in zip(given, study_each([mail.raw for mail, _ in given], extractor), strict=True):
-            assert source.label is not None
-            yield Sample(written.get(mail.source, mail.source), source.label, study)
+    def studied(given: list[tuple[Mail, Source]]) -> Iterator[tuple[Sample, Source]]:
+        studies = study_each([mail for mail, _ in given], extractor, former=False)
+        for (mail, source), study in zip(given, studies, strict=True):
+            yield Sample(written.get(mail.source, mail.source), LABELS.index(source.label), study), source
 
     read = progress(each_message(wanted, studied, settings.processes), "reading", len(wanted))
-    samples = list(failures.without(read))
+    samples = list(failures.without(sample for sample, _ in read))
+    for cause, count in failures.left_out.items():
+        warn(f"left out {count:,}: {cause}; --all takes everything")
     return sorted(samples, key=_arrival) if args.spam or args.ham else samples
 
 

@@ -11,7 +11,7 @@ from spamd.cli.common import Failures, opened
 from spamd.cli.output import say, table
 from spamd.learning.store import Store
 from spamd.mail.message import Message, read_message
-from spamd.mailboxes.files import read_file, require
+from spamd.mailboxes.files import Source, require
 
 _WIDTH = 60
 
@@ -20,7 +20,7 @@ def explain(args: Namespace) -> int:
     require([args.path])
     failures = Failures()
     with opened(args) as store:
-        for number, mail in enumerate(failures.without(read_file(args.path))):
+        for number, mail in enumerate(failures.without(Source(args.path).read())):
             if number:
                 say()
             _explain(store, mail.source, read_message(mail.raw), args.top)

@@ -14,6 +14,7 @@ from spamd.config import Settings
 from spamd.errors import SpamdError
 from spamd.learning.teaching import Act, study, teach
 from spamd.mail.stamp import Stamp
+from spamd.mailboxes.found import Mail
 from spamd.relay import tls
 from spamd.relay.connection import HopError
 from spamd.relay.envelope import Client, Mailbox, helo_name, parse_ip
@@ -56,7 +57,7 @@ def _few(held: Held) -> str:
 def _release(args: Namespace, kept: Quarantine, held: Held, raw: bytes) -> None:
     """Taught first: teaching twice is harmless, and delivering twice is not."""
     with opened(args, writing=True) as store:
-        lesson = study(raw, store.model.extractor)
+        lesson = study(Mail(held.id, raw), store.model.extractor)
         teach(store, [Act(lesson, HAM, f"quarantine:{held.id}", time.time())], bulk=False)
         stamp = Stamp(held.id, held.received, "ham", 0.0, 0.0, REQUIRED_SCORE)
         try:

@@ -2,14 +2,28 @@
 
 import contextlib
 import json
+import time
 from argparse import Namespace
 from typing import Any
 
-from spamd.cli.common import settings_of
-from spamd.cli.output import say, table
+from spamd.cli.common import store_of
+from spamd.cli.output import plural, say, table
+from spamd.daemon import health
 from spamd.errors import LedgerError
-from spamd.learning import seen
+from spamd.learning.scanner import unread_files
+from spamd.learning.seen import Seen
 from spamd.learning.store import Store
+
+
+def stoppages(store: Store, seen: Seen) -> tuple[list[str], int]:
+    """What is not filtering or not learning, and how many feedback files wait."""
+    found, waiting = health.reported(store.state), unread_files(store.settings, seen)
+    late = any(time.time() - file.acted > health.PATIENCE for file in waiting)
+    if waiting and not store.state.is_served():
+        found.append(f"No daemon is running, so feedback files are waiting to be learned: {len(waiting):,}")
+    elif late and not any("are waiting" in problem for problem in found):
+        found.append(f"Feedback files are waiting to be learned: {len(waiting):,}")
+    return found, len(waiting)
 
 
 def facts(store: Store) -> dict[str, Any]:
@@ -25,7 +39,8 @@ def facts(store: Store) -> dict[str, Any]:
             ledger["revisions_behind"] = abs(store.shared.revision() - head.revision)
         except LedgerError as error:
             problems.append(f"The ledger is out of reach: {error}")
-    unreadable = seen.problems(store.local.database, state.feedback)
+    seen = Seen(store.local.database, state.feedback)
+    unreadable, (stopped, waiting) = seen.problems(), stoppages(store, seen)
     return {
         "ready": not needed,
         "lessons": {"spam": spam, "ham": ham},
@@ -37,13 +52,14 @@ def facts(store: Store) -> dict[str, Any]:
         "review_owed": head.owed,
         "calibration": dict(zip(("slope", "offset"), counts.calibration, strict=True)),
         "digest": counts.digest,
+        "files_waiting": waiting,
         "not_learned": [{"file": file, "cause": cause} for file, cause in unreadable],
-        "problems": problems + [f"Not learned: {file}: {cause}" for file, cause in unreadable],
+        "problems": problems + stopped + [f"Not learned: {file}: {cause}" for file, cause in unreadable],
     }
 
 
 def status(args: Namespace) -> None:
-    with contextlib.closing(Store(settings_of(args))) as store:
+    with store_of(args) as store:
         store.load()
         if not store.state.is_served():
             with contextlib.suppress(LedgerError):
@@ -59,6 +75,7 @@ def status(args: Namespace) -> None:
         ("lessons", "{spam:,} spam, {ham:,} ham".format(**found["lessons"])),
         ("features", f"{found['features']:,} (digest {found['digest']})"),
         ("review", f"{found['review_owed']:,} lessons to go" if found["review_owed"] else "done"),
+        ("feedback", f"{plural(found['files_waiting'], 'file')} waiting"),
         ("ledger", f"{ledger['name']}, revision {ledger['revision']}"),
     ]
     if "seconds_behind" in ledger:

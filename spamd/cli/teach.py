@@ -1,27 +1,29 @@
 """`spamd train`, `forget` and `rollback`."""
 
+import contextlib
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 
 from spamd import values
-from spamd.bayes.features import Extractor
 from spamd.cli.common import Failures, labelled_sources, opened, sources
 from spamd.cli.output import plural, progress, say, table
 from spamd.errors import SpamdError
-from spamd.learning.ledger import batches
 from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
+from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
-from spamd.learning.teaching import BULK, Act, roll_back, study_each, teach
-from spamd.mailboxes.mailbox import Mail, Unreadable
-from spamd.mailboxes.reports import meant_by
-from spamd.parallel import Source, each_message, portions
+from spamd.learning.teaching import roll_back
+from spamd.learning.traces import copies_in_feedback, other_ledgers_with
+from spamd.learning.training import Training, studied
+from spamd.mailboxes.files import Source
+from spamd.parallel import each_message
 
-_BATCH = 500
+_ERASE_SECONDS = 10.0
+_MOST_NAMED = 10
 _WORDING = {
     "learned": "learned",
     "relabelled": "relabelled",
@@ -31,51 +33,98 @@ _WORDING = {
     "unknown": "never learned",
     "superseded": "overruled by a later act",
     "attached": "taken from attachments",
+    "left out": "left out",
+    "unreadable": "unreadable",
 }
 
 
 def train(args: Namespace) -> int:
-    return _teach(args, labelled_sources(args)[0], bulk=bool(args.index))
+    wanted = labelled_sources(args)[0]
+    with (
+        opened(args, writing=not args.dry_run) as real,
+        copy_of(real) if args.dry_run else contextlib.nullcontext(real) as store,
+    ):
+        training, failures = _teach(store, wanted, bulk=bool(args.index), reports=args.reports)
+        if args.dry_run:
+            say("A dry run, which has changed nothing. The result would be:")
+        else:
+            _review(Review(store))
+        found = _say_changes(training, failures)
+        say_lessons(store)
+    _say_folders(training, failures)
+    return failures.status or int(not found)
 
 
 def forget(args: Namespace) -> int:
-    return _teach(args, sources(args.paths), bulk=True)
-
-
-def _teach(args: Namespace, wanted: list[Source], *, bulk: bool) -> int:
-    failures, changes = Failures(), Counter[str]()
+    wanted = sources(args.paths)
     with opened(args, writing=True) as store:
-        read = each_message(wanted, partial(_acts, store.model.extractor), store.settings.processes)
-        for batch in batches(failures.without(progress(read, "reading", len(wanted))), _BATCH):
-            bulk |= len(batch) > BULK
-            now = time.time()
-            outcomes = teach(store, [act._replace(acted=now) for act, _ in batch], bulk=bulk)
-            changes.update(outcome.change for outcome in outcomes)
-            changes["attached"] += sum(attached for _, attached in batch)
-        _review(store)
-        parts = [f"{changes[change]:,} {wording}" for change, wording in _WORDING.items() if changes[change]]
-        say(", ".join(parts + [f"{failures.count:,} unreadable"] * failures.status) or "No messages found")
+        training, failures = _teach(store, wanted, bulk=True, reports=args.reports)
+        _review(Review(store))
+        _erase(store, training.identities)
+        found = _say_changes(training, failures)
         say_lessons(store)
-    return failures.status or int(not parts)
+        if copies := copies_in_feedback(store, training.identities):
+            say(f"The feedback folder still has {plural(len(copies), 'file')} with this mail, for you to delete:")
+            for path in copies[:_MOST_NAMED]:
+                say(f"  {path}")
+        if store.shared:
+            say("PostgreSQL keeps the text until its next vacuum, and other hosts until they have caught up")
+    return failures.status or int(not found)
 
 
-def _acts(extractor: Extractor, given: list[tuple[Mail, Source]]) -> Iterator[tuple[Act, bool] | Unreadable]:
-    """Each with whether it was taken from an attachment."""
-    meant = (
-        ((found, source.label, found is not mail), len(found[1]))
-        for mail, source in given
-        for found in ([mail] if source.single else meant_by(mail, forgetting=source.label is None))
+def _teach(store: Store, wanted: list[Source], *, bulk: bool, reports: bool) -> tuple[Training, Failures]:
+    training, failures = Training(store, bulk=bulk, review=_review), Failures()
+    work = partial(studied, store.model.extractor, store.former.exist(), reports)
+    for item in training.run(progress(each_message(wanted, work, store.settings.processes), "reading", len(wanted))):
+        failures.report(item)
+    return training, failures
+
+
+def _erase(store: Store, identities: Collection[str]) -> None:
+    store.erase(_ERASE_SECONDS)
+    if store.unerased:
+        raise SpamdError(
+            f"the lessons no longer count, but their text is still in {store.file.name}, which another program is"
+            " reading. Run this again when that has ended"
+        )
+    for path in other_ledgers_with(store, identities):
+        raise SpamdError(
+            f"the lessons no longer count, but their text is still in {path}. That file is unused: delete it"
+        )
+
+
+def _say_changes(training: Training, failures: Failures) -> bool:
+    """Returns whether there was any message to teach."""
+    accounts = training.accounts.values()
+    changes = sum((account.changes for account in accounts), Counter[str]())
+    left_out = sum(account.left_out.total() for account in accounts) - failures.count
+    totals = changes + Counter({"attached": training.attached, "left out": left_out, "unreadable": failures.count})
+    say(
+        ", ".join(f"{totals[key]:,} {wording}" for key, wording in _WORDING.items() if totals[key])
+        or "No messages found"
     )
-    for some in portions(meant):  # a small report can hold a great deal
-        studies = iter(study_each([found.raw for found, _, _ in some if isinstance(found, Mail)], extractor))
-        for found, label, attached in some:
-            yield (Act(next(studies), label, found.source, 0.0), attached) if isinstance(found, Mail) else found
+    return bool(changes)
 
 
-def _review(store: Store) -> None:
-    review = Review(store)
+def _say_folders(training: Training, failures: Failures) -> None:
+    rows: list[tuple[object, ...]] = []
+    for (label, name), account in training.accounts.items():
+        causes = account.left_out
+        why = "; ".join(cause if len(causes) == 1 else f"{count:,}: {cause}" for cause, count in causes.items())
+        rows.append((name, label, f"{account.changes.total():,}", f"{causes.total():,}", why))
+    if rows:
+        say()
+        table([("folder", "as", "learned", "left out", "why"), *rows], "<<>><")
+    if sum(account.left_out.total() for account in training.accounts.values()) > failures.count:
+        say()
+        say("To learn a folder or file that was left out, name it directly. --all leaves nothing out.")
+    if any("report" in cause for account in training.accounts.values() for cause in account.left_out):
+        say("If a folder holds users' reports, --reports learns the messages that are attached to them.")
+
+
+def _review(review: Review) -> None:
     steps = iter(lambda: review.step(insist=True), 0)
-    for _ in progress((lesson for paid in steps for lesson in range(paid)), "reviewing", store.local.head().owed):
+    for _ in progress((lesson for paid in steps for lesson in range(paid)), "reviewing", review.owed):
         pass
 
 
@@ -103,7 +152,8 @@ def rollback(args: Namespace) -> None:
         if forgotten:
             say(f"{plural(forgotten, 'lesson')} forgotten since then cannot come back: the text is erased")
         if not args.dry_run:
-            _review(store)
+            _review(Review(store))
+            _erase(store, ())
             say_lessons(store)
 
 

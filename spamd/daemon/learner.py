@@ -6,9 +6,11 @@ Mail never waits for it. If the ledger fails, it says so, keeps what it has in h
 import contextlib
 import os
 import signal
+import tempfile
 import threading
 import time
 
+from spamd.bayes.model import Model
 from spamd.config import Settings
 from spamd.daemon.child import Child
 from spamd.errors import LedgerError, SpamdError
@@ -23,14 +25,15 @@ from spamd.relay.quarantine import Quarantine
 _TICK = 0.4  # seconds between looks when nothing happens
 _BUSY_TICK = 0.03
 _REVIEW_AFTER = 0.3  # seconds of quiet in the folder
+_REVIEW_AT_LATEST = 2.0  # seconds between its slices, however busy the folder is
 _REMIND_EVERY = 30.0
 _REOPEN_AFTER = 6.0
 
 
-def run(child: Child) -> None:
+def run(child: Child, model: Model) -> None:
     os.nice(5)
     try:
-        learner = _Learner(child)
+        learner = _Learner(child, model)
     except LedgerError as error:
         child.tally.set("learner_ready", 1)
         child.tally.set("ledger_failing", 1)
@@ -41,25 +44,27 @@ def run(child: Child) -> None:
 
 
 class _Learner:
-    def __init__(self, child: Child) -> None:
+    def __init__(self, child: Child, model: Model) -> None:
         self._child, self._tally = child, child.tally
         self._wake = threading.Event()
         self._stopping = False
         self._settings = child.settings
-        self._store = Store(child.settings)
+        self._store = Store(child.settings, model)
         self._review = Review(self._store)
         self._feedback = Feedback(self._store, child.tally, self._wake.set)
         self._quarantine = Quarantine(self._store.state)
         self._needed: str | None = None
         self._rebuilds = self._reviewed = 0
-        self._last_lesson = self._next_reminder = 0.0
+        self._last_lesson = self._last_review = self._next_reminder = self._next_complaint = 0.0
         self._pruning = Chore(1.0)
         self._adopted = False
+        self._store.model.policy = policy_for(child.settings)
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
         threading.Thread(target=self._obey, daemon=True).start()
-        self._store.snapshot.discard_others()
+        threading.excepthook = lambda failure: self._feedback.watcher.report_failure(failure.exc_value or Exception())
+        tempfile.tempdir = str(self._store.state.spool)  # for unpacked archives: /tmp may be memory
         while not self._stopping:
             self._wake.clear()
             self._tidy()
@@ -72,11 +77,14 @@ class _Learner:
             finally:
                 self._tally.set("learner_ready", 1)
                 self._tally.set("feedback_waiting", self._feedback.waiting)
+                self._tally.set("waiting_since", self._feedback.waiting_since)
+                self._tally.set("learner_seen_at", time.monotonic())
             if not more:
+                self._store.workbench.abandon()
                 time.sleep(_BUSY_TICK)  # lets a burst of events gather
                 if not self._feedback.waiting:
                     self._wake.wait(_TICK - _BUSY_TICK)
-        self._feedback.close()
+        self._feedback.watcher.stop()
         self._store.close()
 
     def _obey(self) -> None:
@@ -99,26 +107,49 @@ class _Learner:
         self._feedback.look()
         if followed := store.follow():
             log.info("followed", lessons=followed, revision=store.local.head().revision)
-        more = True
+        if not self._adopted:
+            with store.locked():
+                store.workbench.discard_others()
+            store.file.scrub(0.02)  # in case the last learner did not get to it
+            store.former.catch_up()
+            self._review.adopt()
+            self._adopted = True
+        more = self._feedback.busy or self._feedback.scanner.is_looking
         if self._feedback.busy:
             self._feedback.step()
             self._last_lesson = time.monotonic()
-        elif not self._adopted:
-            self._review.adopt()
-            self._adopted = True
-        elif time.monotonic() - self._last_lesson > _REVIEW_AFTER and self._review.is_due(store.local.head()):
-            self._reviewed += self._review.step()
-            if not store.local.head().owed:
-                slope, offset = store.counts.calibration
-                log.info("reviewed", lessons=self._reviewed, slope=round(slope, 4), offset=round(offset, 4))
-                self._reviewed = 0
-        else:
-            more = False
+        more |= self._review_if_due()
+        self._erase()
         if self._next_reminder:
             self._next_reminder = 0.0
             self._tally.set("ledger_failing", 0)
             log.info("ledger_recovered")
         return more
+
+    def _review_if_due(self) -> bool:
+        review, now = self._review, time.monotonic()
+        if not review.is_due(self._store.local.head()):
+            self._last_review = now
+            return False
+        is_quiet = now - self._last_lesson > _REVIEW_AFTER and not self._feedback.busy
+        if not (is_quiet or review.is_nearly_done or now - self._last_review > _REVIEW_AT_LATEST):
+            return False
+        conclusions = review.conclusions
+        self._reviewed += review.step()
+        self._last_review = time.monotonic()
+        if review.conclusions > conclusions and not (is_quiet and review.owed):
+            slope, offset = self._store.counts.calibration
+            log.info("reviewed", lessons=self._reviewed, slope=round(slope, 4), offset=round(offset, 4))
+            self._reviewed = 0
+        return True
+
+    def _erase(self) -> None:
+        store = self._store
+        if store.unerased:
+            store.erase(0.02)
+            if store.unerased and time.monotonic() >= self._next_complaint:
+                self._next_complaint = time.monotonic() + _REMIND_EVERY
+                log.warning("not_erased", ledger=store.file.name)
 
     def _announce(self) -> None:
         store = self._store

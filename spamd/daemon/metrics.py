@@ -14,6 +14,7 @@ from prometheus_client.utils import floatToGoString
 from spamd.bayes.model import Model
 from spamd.bayes.verdict import VERDICTS
 from spamd.daemon.child import Child
+from spamd.daemon.health import problems
 from spamd.learning.lesson import LABELS
 from spamd.learning.snapshot import Snapshot, policy_for
 from spamd.state import State
@@ -39,13 +40,13 @@ class _Daemon(Collector):
         self._tally, self._state, self._model, self._shared = tally, state, model, shared
         self._snapshot = Snapshot(state, model)
 
-    def health(self) -> dict[str, bool]:
-        counts = self._snapshot.current()
+    def health(self) -> dict[str, object]:
+        counts, found = self._snapshot.current(), problems(self._tally)
         return {
             "accepting": self._tally.total("workers") > 0,
             "trained": bool(counts and not self._model.policy.still_needed(counts.lessons)),
-            "learning": self._tally.total("learner_ready") > 0 and not self._tally.total("ledger_failing"),
-        }
+            "learning": self._tally.total("learner_ready") > 0 and found.keys() <= {"scoring"},
+        } | ({"problems": list(found.values())} if found else {})
 
     def collect(self) -> Iterator[Metric]:
         total, counts = self._tally.total, self._snapshot.current()
@@ -68,8 +69,9 @@ class _Daemon(Collector):
             lessons.add_metric([label], number)
         yield lessons
         yield GaugeMetricFamily(
-            "spamd_trained", "1 once there are enough lessons for verdicts", self.health()["trained"]
+            "spamd_trained", "1 once there are enough lessons for verdicts", bool(self.health()["trained"])
         )
+        yield GaugeMetricFamily("spamd_problems", "Problems that /health lists", len(problems(self._tally)))
         if self._shared and (behind := self._state.seconds_behind()) is not None:
             yield GaugeMetricFamily("spamd_ledger_behind_seconds", "Time since it was level with the ledger", behind)
 

@@ -19,8 +19,9 @@ from spamd.bayes.features import preload
 from spamd.config import SPECS, Settings
 from spamd.daemon import learner, worker
 from spamd.daemon.child import Child
+from spamd.daemon.health import Monitor
 from spamd.errors import LedgerError, SpamdError
-from spamd.learning.snapshot import Snapshot, model_for, policy_for
+from spamd.learning.snapshot import Workbench, model_for, policy_for
 from spamd.learning.store import Store
 from spamd.log import fault, log
 from spamd.relay import access, server, tls
@@ -64,21 +65,23 @@ class Supervisor:
             Store(settings).close()
         except LedgerError:
             # A full disk, say. If the last counts are whole, mail flows on them while the learner keeps trying.
-            snapshot = Snapshot(self._state, self._model)
-            if not snapshot.current() or snapshot.is_damaged():
+            last = Workbench(self._state, self._model)
+            if last.token() is None or last.is_damaged():
                 raise
-        self._slots = [_Slot("learner", learner.run)]
+        # All get this one model: a process that is started again must not go by a file that has been edited since.
+        self._slots = [_Slot("learner", partial(learner.run, model=self._model))]
         self._tally = Tally(settings.processes + 3)
         self._signals: list[int] = []
         self._held = contextlib.ExitStack()
         self._log_turn = -1
+        self._monitor: Monitor
         self._listeners: list[socket.socket] = []
 
     def run(self) -> None:
         with self._held:
             self._open()
             self._start_logging()
-            _allow_descriptors()
+            _allow_descriptors(self._settings)
             preload()
             gc.freeze()  # so that the collector does not unshare the pages that the children inherit
             wakeup, alarm = socket.socketpair()
@@ -114,7 +117,8 @@ class Supervisor:
             self._slots.append(
                 _Slot("metrics", partial(metrics.run, model=self._model), server.listen(settings.metrics))
             )
-        self._log_turn = self._state.open(self._state.root / "log.lock")
+        self._log_turn = os.memfd_create("log-turn")
+        self._monitor = Monitor(self._tally, self._state)
 
     def _start_logging(self) -> None:
         log.start(self._settings.log_format, self._log_turn, lambda: self._tally.add("log_events_dropped"))
@@ -150,10 +154,11 @@ class Supervisor:
                 return False
             for row, slot in enumerate(self._slots, 1):
                 self._tend(row, slot)
+            self._monitor.check()
             if done and done():
                 return True
             alive = [slot.process.sentinel for slot in self._slots if slot.process]
-            if wakeup in wait([wakeup, *alive], 0.01 if done or len(alive) < len(self._slots) else 5):
+            if wakeup in wait([wakeup, *alive], 0.01 if done or len(alive) < len(self._slots) else 0.5):
                 wakeup.recv(64)
         return False
 
@@ -164,6 +169,8 @@ class Supervisor:
             log.error("died", role=slot.role, pid=slot.process.pid, status=slot.process.exitcode, restart_in=slot.pause)
             self._tally.vacate(row)
             self._tally.add("restarts")
+            if slot.role == "learner":
+                self._monitor.note_learners_death()
             assert slot.orders
             slot.orders.close()
             slot.process.close()
@@ -192,6 +199,7 @@ class Supervisor:
         ):
             if inherited:
                 inherited.close()
+        self._state.disown_locks()  # or one slow client would keep a new daemon from starting after a kill -9
         self._tally.claim(row)
         self._start_logging()
         try:
@@ -242,11 +250,14 @@ def _unlink(path: str) -> None:
         os.unlink(path)
 
 
-def _allow_descriptors() -> None:
+def _allow_descriptors(settings: Settings) -> None:
     """A client can need three: its own, the next hop's and a spool file."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 1 << 16 if hard < 0 else min(hard, 1 << 20)), hard))
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if 0 < limit < (needed := 3 * settings.max_connections // settings.processes + 50):
+        log.warning("few_descriptors", limit=limit, needed=needed)
 
 
 def _notify(state: str) -> None:

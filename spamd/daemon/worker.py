@@ -7,7 +7,7 @@ import sys
 import uvloop
 
 from spamd.bayes.model import Model
-from spamd.bayes.verdict import UNSCORED, Judgement
+from spamd.bayes.verdict import Judgement
 from spamd.daemon.child import Child
 from spamd.errors import SpamdError
 from spamd.learning.snapshot import Snapshot, policy_for
@@ -25,10 +25,22 @@ def run(child: Child, model: Model) -> None:
 
 async def _serve(child: Child, model: Model) -> None:
     snapshot = Snapshot(State(child.settings), model)
+    had_none = False
+    # Now, since a busy worker may have no descriptor to spare. A change that is being copied in takes a moment.
+    for _ in range(50):
+        if snapshot.current():
+            break
+        await asyncio.sleep(0.01)
 
     def judge(message: Message) -> Judgement:
-        counts = snapshot.current()
-        return model.judge(counts, model.extractor.features(message)) if counts else UNSCORED
+        nonlocal had_none
+        if not (counts := snapshot.current()):
+            had_none = True
+            raise SpamdError(f"no usable counts: {snapshot.problem}")
+        if had_none:
+            had_none = False
+            child.tally.set("unscored_at", 0)
+        return model.judge(counts, model.extractor.features(message))
 
     def obey() -> None:
         if not (settings := child.next_order()):

@@ -1,11 +1,8 @@
 """The protocols: online, where each message is judged and then taught, and the random hold-out."""
 
-import contextlib
 import dataclasses
 import random
-import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from spamd.bayes.counts import SPAM
@@ -13,6 +10,7 @@ from spamd.bayes.verdict import Judgement
 from spamd.config import Settings
 from spamd.learning.ledger import batches
 from spamd.learning.review import Review
+from spamd.learning.scratch import scratch
 from spamd.learning.store import Store
 from spamd.learning.teaching import Act, Study, teach
 
@@ -30,15 +28,6 @@ class Result(NamedTuple):
     name: str
     label: int
     judgement: Judgement
-
-
-@contextlib.contextmanager
-def scratch(settings: Settings) -> Iterator[Store]:
-    with tempfile.TemporaryDirectory(prefix="spamd-evaluate-") as folder:
-        alone = dataclasses.replace(settings, state=Path(folder), ledger=None, feedback_folder=None)
-        with contextlib.closing(Store(alone, cache_bytes=1 << 30, durable=False)) as store:
-            store.load()
-            yield store
 
 
 def train(store: Store, samples: Sequence[Sample]) -> None:

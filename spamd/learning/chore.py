@@ -16,5 +16,7 @@ class Chore:
         self._began = time.thread_time()
         return anyway or time.monotonic() >= self._next
 
-    def done(self) -> None:
-        self._next = time.monotonic() + max(self._least_pause, _REST * (time.thread_time() - self._began))
+    def done(self, still_to_spend: float = 0.0) -> None:
+        """With the seconds of CPU that the work which it has only lined up will take."""
+        cost = time.thread_time() - self._began + still_to_spend
+        self._next = time.monotonic() + max(self._least_pause, _REST * cost)

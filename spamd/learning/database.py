@@ -11,6 +11,8 @@ from spamd.errors import LedgerError
 
 Row = tuple[Any, ...]
 
+_PATIENCE = 30  # seconds to wait for another writer
+
 
 class Database(Protocol):
     name: str  # safe to show
@@ -36,7 +38,7 @@ class SQLite:
         self._durable = durable
         self._tuned = False
         with self._translated():
-            self._connection = sqlite3.connect(path, timeout=30, isolation_level=None)
+            self._connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:
@@ -77,8 +79,17 @@ class SQLite:
             if self._connection.in_transaction:
                 self.query("ROLLBACK")
 
-    def scrub(self) -> None:
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self, seconds: float) -> bool:
+        """Overwrite what was deleted. False if another program still reads a state that has it."""
+        self.query(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+        try:
+            return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        finally:
+            self.query(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
+
+    def copy_to(self, path: Path) -> None:
+        with self._translated(), contextlib.closing(sqlite3.connect(path)) as target:
+            self._connection.backup(target)
 
     def close(self) -> None:
         self._connection.close()

@@ -1,4 +1,4 @@
-"""The changes of one transaction: applied to the counts as they are made, saved or undone together."""
+"""The changes of one transaction: applied to the workbench's counts as they are made, and saved together."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from spamd.bayes.features import Extractor, Features
 from spamd.bayes.tokens import Offsets
 from spamd.learning.ledger import Ledger, batches
 from spamd.learning.lesson import Lesson
-from spamd.learning.snapshot import Snapshot
+from spamd.learning.snapshot import Workbench
 from spamd.mail.message import Message
 
 
@@ -17,7 +17,7 @@ class FeatureCache:
 
     def __init__(self, extractor: Extractor, most_bytes: int) -> None:
         self._extractor = extractor
-        self._room = most_bytes
+        self.most_bytes = self._room = most_bytes
         self._entries: OrderedDict[bytes, Features] = OrderedDict()
 
     def get(self, text: bytes) -> Features:
@@ -37,17 +37,16 @@ def _size(text: bytes, features: Features) -> int:
 
 
 class Edit:
-    def __init__(self, ledger: Ledger, snapshot: Snapshot, cache: FeatureCache) -> None:
+    def __init__(self, ledger: Ledger, workbench: Workbench, cache: FeatureCache) -> None:
         self.ledger = ledger
         self.head = self._first_head = ledger.head()
         self.erased = False
-        self._snapshot = snapshot
+        self._workbench = workbench
         self._cache = cache
         self._before: dict[str, Lesson | None] = {}
         self._after: dict[str, Lesson] = {}
         self._stored: dict[str, bytes] = {}
         self._new_texts: dict[str, bytes] = {}
-        self._torn = False
 
     @property
     def changed(self) -> bool:
@@ -70,13 +69,16 @@ class Edit:
             if features:
                 self._cache.put(text, features)
 
+    def text(self, identity: str) -> bytes:
+        return self._stored.get(identity) or self._new_texts[identity]
+
     def features(self, identity: str) -> Features:
-        return self._cache.get(self._stored.get(identity) or self._new_texts[identity])
+        return self._cache.get(self.text(identity))
 
     def with_slots(self, identities: Sequence[str]) -> Iterator[tuple[Features, Offsets]]:
         """For `put`, which must be given each lesson's slots before the next are asked for."""
         for some in batches(map(self.features, identities), AT_ONCE):
-            yield from zip(some, together(self._snapshot.admit, [features.keys for features in some]), strict=True)
+            yield from zip(some, together(self._workbench.admit, [features.keys for features in some]), strict=True)
 
     def put(self, lesson: Lesson, slots: Offsets | None = None) -> None:
         self._count(self.get(lesson.identity), lesson, slots)
@@ -87,11 +89,11 @@ class Edit:
         if old.label == new.label and (old.weight == new.weight or new.label is None):
             return
         features = self.features(new.identity)
-        # Adding comes first: it alone can fail, for want of room, and then has changed nothing.
+        # Adding comes first, while `slots` still holds.
         if new.label is not None:
-            self._snapshot.add(features, new.label, old.weight if old.label == new.label else None, new.weight, slots)
+            self._workbench.add(features, new.label, old.weight if old.label == new.label else None, new.weight, slots)
         if old.label is not None and old.label != new.label:
-            self._snapshot.add(features, old.label, old.weight, None)
+            self._workbench.add(features, old.label, old.weight, None)
 
     def copy(self, lessons: Sequence[Lesson], source: Ledger) -> None:
         """Take over lessons as another ledger has them."""
@@ -105,7 +107,6 @@ class Edit:
         ]
         for identity, text in source.texts(anew).items():
             if self._stored.get(identity, text) != text:
-                self._torn = True
                 self.put(Lesson(identity, None))
                 self.ledger.store(self.head.revision, [Lesson(identity, None)], {})
                 del self._stored[identity]
@@ -127,10 +128,3 @@ class Edit:
             if identity in self._after and self._after[identity].label is not None
         }
         ledger.store(self.head.revision, whole, texts, reweighed)
-
-    def undo(self) -> bool:
-        """Take every change out of the counts. False if that cannot be done, and they must be rebuilt."""
-        if not self._torn:
-            for identity, new in self._after.items():
-                self._count(new, self._before[identity] or Lesson(identity, None))
-        return not self._torn

@@ -33,3 +33,8 @@ class Head(NamedTuple):
     owed: int = 0  # lessons that the review has yet to take
     reviewer: str = ""
     time: float = 0.0
+
+
+def label_of(name: str) -> int | None:
+    """None for no name, which takes a lesson back."""
+    return LABELS.index(name) if name else None

@@ -21,6 +21,7 @@ _AT_LEAST = 200  # lessons reviewed for one correction, however large the ledger
 _FOR_EACH = 2  # and for each further lesson
 _MOST_PASSES = 2
 _SLICE = 250  # lessons a transaction; a correction waits for one slice at most
+_SLICE_BYTES = 1 << 20  # of stored text, since a few lessons can be as much work as hundreds
 _LEASE = 5.0  # seconds of silence after which another process takes over
 _CALIBRATION_SAMPLE = 2500  # of each class
 _FRESH_CORRECTIONS = 16  # of each class
@@ -54,7 +55,13 @@ class Review:
         self._store = store
         self._name = secrets.token_hex(6)
         self._plan: list[str] = []
+        self.is_nearly_done = False  # only the conclusion is left
+        self.conclusions = 0
         self._random = random.Random(0)
+
+    @property
+    def owed(self) -> int:
+        return self._store.local.head().owed
 
     def is_due(self, head: Head) -> bool:
         taken = head.reviewer not in ("", self._name) and abs(time.time() - head.time) < _LEASE
@@ -81,19 +88,33 @@ class Review:
             owed = edit.head.owed
             if not owed or not (insist or self.is_due(edit.head)):
                 return 0
-            if edit.head.reviewer != self._name or not self._plan:
+            if edit.head.reviewer != self._name or not (self._plan or self.is_nearly_done):
                 self._plan = edit.ledger.longest_unreviewed(owed) if store.model.method.weighted else []
                 self._random.shuffle(self._plan)
-            batch = self._plan[-_SLICE:]
-            del self._plan[-_SLICE:]
+            batch = self._next_slice(edit)
             self._reweigh(edit, batch)
             # One more step is owed after the last slice, which sees the slices' scores in the ledger.
             left = max(1, owed - len(batch))
-            if not batch or owed == 1:
+            if concluding := not batch or owed == 1:
                 self._conclude(edit)
-                self._plan, left = [], int(self._expire(edit))
+                # Lessons that came meanwhile have their own review to come, but do not put off this one's end.
+                left = max(int(self._expire(edit)), owed - 1 if self.is_nearly_done else 0)
+                self._plan = []
+            self.is_nearly_done = not (concluding or self._plan)
             edit.head = edit.head._replace(owed=left, reviewer=self._name if left else "")
+        self.conclusions += concluding
         return max(1, owed - left)
+
+    def _next_slice(self, edit: Edit) -> list[str]:
+        edit.fetch(batch := self._plan[-_SLICE:])
+        size = 0
+        for count, lesson in enumerate(map(edit.get, reversed(batch)), 1):
+            size += len(edit.text(lesson.identity)) if lesson and lesson.label is not None else 0
+            if size > _SLICE_BYTES:
+                batch = batch[-count:]
+                break
+        del self._plan[len(self._plan) - len(batch) :]
+        return batch
 
     def _reweigh(self, edit: Edit, identities: list[str]) -> None:
         model, counts = self._store.model, self._store.counts

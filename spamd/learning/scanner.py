@@ -1,35 +1,36 @@
 """Finds the feedback files that are new or changed, and complete. It only reads.
 
-Folders are listed again when their modification time moves, so an idle look costs one call a folder, not one a file.
+Folders are listed again when their change time moves, so an idle look costs one call a folder, not one a file. Each
+look is short, and takes the newest first, so that a huge folder holds up nothing that comes after it.
 """
 
-import glob
 import os
 import stat
 import time
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple
 
-from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
 from spamd.learning.chore import Chore
-from spamd.learning.seen import Seen, Stamp, key_of
+from spamd.learning.roots import Root, find_roots
+from spamd.learning.seen import Seen, Stamp, key_of, stamp_of
 from spamd.learning.watcher import Watcher
+from spamd.mailboxes.files import LEADS_OUT
 from spamd.mailboxes.names import is_leftover, is_skipped_folder
-from spamd.state import State
+from spamd.mailboxes.place import Place
 
+MOST_DEPTH = 32
 _QUIET = 0.1  # seconds without a change before a file is read
 _QUIET_IF_EMPTY = 1.0
 _CLOCK_GRAIN = 2.0  # a folder changed more lately than this may change again without its time moving
 _RENAME_GRACE = 2.0
 _SWEEP_SECONDS = 10.0
-
-
-class Root(NamedTuple):
-    label: int | None
-    within: str  # links must not lead out of it
-    filed: bool = False  # a user's own mailbox, where mail also lands without anyone's doing
-    misplaced: bool = False  # the feedback folder itself, outside the three that mean something
+_LOOK_SECONDS = 0.1
+_MOST_AT_ONCE = 4000
+_A_FEW, _A_MOMENT = 5, 2.0  # files in seconds: more than that is a program copying, not a person choosing
 
 
 class File(NamedTuple):
@@ -37,14 +38,17 @@ class File(NamedTuple):
     root: Root
     stamp: Stamp
     acted: float
+    refusal: str = ""  # why it cannot be learned
+    objection: str = ""  # why this folder is left out
+    singly: bool = False  # we saw it come by itself, into a folder that was there
 
 
 @dataclass
 class _Folder:
     root: Root
+    found: float  # by the monotonic clock
     inode: int = 0
     modified: int | None = None
-    arrived: float = 0.0  # moving a folder here leaves its files' times as they were
     names: set[str] = field(default_factory=set)
 
 
@@ -54,117 +58,165 @@ class Scanner:
         self._seen, self._watcher = seen, watcher
         self._roots: dict[str, Root] = {}
         self._folders: dict[str, _Folder] = {}
+        self._unlisted: dict[str, tuple[float, bool]] = {}  # folders, with a time as below and whether to sweep
+        self._unexamined: dict[str, float] = {}  # paths, each with a time at which it was not there yet
         self._settling: dict[str, tuple[File, float]] = {}
         self._missing = dict.fromkeys(seen.keys(), 0.0)
-        self._homes: dict[int, Root] = {}  # by a folder's inode
+        self._arrivals: deque[float] = deque(maxlen=_A_FEW + 1)
         self._last_poll = 0.0  # whatever turns up now was not there then
+        self._has_seen_all = False
         self._globbing, self._polling, self._sweeping = Chore(1.0), Chore(0.25), Chore(_SWEEP_SECONDS)
 
     @property
-    def waiting(self) -> int:
-        return len(self._settling)
+    def waiting(self) -> dict[str, tuple[File, float]]:
+        return self._settling
 
-    def is_filed(self, path: str) -> bool:
-        return any(root.filed and path.startswith(folder + os.sep) for folder, root in self._roots.items())
+    @property
+    def is_looking(self) -> bool:
+        return bool(self._unlisted or self._unexamined)
 
-    def look(self) -> list[File]:
-        """The files to read now, in the order of the user's acts."""
+    def root_of(self, path: str) -> Root | None:
+        while path and path not in self._roots:
+            path = path.rpartition("/")[0]
+        return self._roots.get(path)
+
+    def is_gone(self, key: str) -> bool:
+        maildir, star, _ = key.partition("/*/")
+        return (key in self._missing or not os.path.lexists(maildir)) if star else not os.path.lexists(key)
+
+    def note_missing(self, key: str) -> None:
+        self._missing[key] = time.monotonic() + _RENAME_GRACE
+
+    def look(self) -> None:
         touched, lost = self._watcher.take()
-        began = time.time()
         if self._globbing.start(lost):
             self._find_roots()
             self._globbing.done()
-        if self._polling.start(lost):
-            changed = [path for path, folder in self._folders.items() if self._has_changed(path, folder)]
-            self._polling.done()
-            # A sweep finds what is rewritten in place where there are no events, as on NFS.
-            sweep = self._sweeping.start(lost)
-            for path in list(self._folders) if sweep else changed:
-                self._list(path, sweep)
-            if sweep:
-                self._sweeping.done()
-            self._last_poll = began
         for path in touched:
-            self._consider(path)
-        now = time.monotonic()
-        gone = [key for key, due in self._missing.items() if due <= now]
-        self._seen.drop(self._absent(gone))
-        for key in gone:
-            del self._missing[key]
-        return sorted(self._settled(now), key=lambda file: (file.acted, file.stamp[2], file.path))
+            self._unexamined.setdefault(path, self._last_poll)
+        self._poll(lost)
+        deadline = time.monotonic() + _LOOK_SECONDS
+        while self.is_looking and time.monotonic() < deadline:
+            if self._unlisted:
+                path, (absent, sweep) = self._unlisted.popitem()
+                self._list(path, absent, sweep)
+            for _ in range(min(20, len(self._unexamined))):
+                self._examine(*self._unexamined.popitem())
+        self._has_seen_all |= not self.is_looking
 
-    def _absent(self, keys: list[str]) -> set[str]:
-        """A Maildir's new name for a message may have turned up before the old one went."""
+    def settled(self, in_hand: Container[str]) -> list[File]:
+        """The files to read now, in the order of the user's acts."""
+        ready, now = [], time.monotonic()
+        due = (
+            file
+            for file, moment in reversed(self._settling.values())
+            if moment <= now and file.path not in in_hand and not self._watcher.is_being_written(file.path)
+        )
+        crowded = len(self._arrivals) > _A_FEW and now - self._arrivals[0] < _A_MOMENT
+        crowded |= len(files := list(islice(due, _MOST_AT_ONCE))) > _A_FEW
+        for file in files:
+            self._examine(file.path, 0.0)
+            if self._settling.get(file.path, (None,))[0] is file:
+                del self._settling[file.path]
+                ready.append(file._replace(singly=False) if crowded else file)
+        return sorted(ready, key=lambda file: (file.acted, file.stamp[2], file.path))
+
+    def vanished(self) -> set[str]:
+        """The keys of files that are gone. Ask only when nothing waits, since a file may turn out to have moved."""
+        now = time.monotonic()
+        keys = list(islice((key for key, due in self._missing.items() if due <= now), _MOST_AT_ONCE))
+        for key in keys:
+            del self._missing[key]
+        # A Maildir's new name for a message may have turned up before the old one went.
         maildirs = {key.partition("/*/")[0] for key in keys if "/*/" in key}
         folders = {path for maildir in maildirs for path in (f"{maildir}/cur", f"{maildir}/new")} & self._folders.keys()
         return set(keys) - {key_of(f"{path}/{name}") for path in folders for name in self._folders[path].names}
 
     def _find_roots(self) -> None:
-        roots = {}
-        for label, patterns in ((SPAM, self.settings.watch_spam), (HAM, self.settings.watch_ham)):
-            for pattern in patterns:
-                for path in glob.glob(str(pattern), recursive=True):
-                    # A user could point such a link at somebody else's mail.
-                    if os.path.isdir(path) and not os.path.islink(path):
-                        roots[path] = Root(label, os.path.realpath(path), filed=True)
-        feedback = State(self.settings).feedback
-        whole = os.path.realpath(feedback)
-        roots[str(feedback)] = Root(None, whole, misplaced=True)
-        for name, meaning in (("spam", SPAM), ("ham", HAM), ("forget", None)):
-            real = os.path.realpath(feedback / name)
-            roots[str(feedback / name)] = Root(meaning, whole if real.startswith(whole + os.sep) else real)
-        for path in self._roots.keys() - roots.keys():
-            self._remove(path)
-        self._folders |= {path: _Folder(root) for path, root in roots.items() if self._roots.get(path) != root}
+        roots = {root.path: root for root in find_roots(self.settings)}
+        for path, root in list(self._roots.items()):
+            if roots.get(path) != root:
+                self._roots.pop(path, None)
+                self._remove(path)
         self._roots = roots
+        for path, root in roots.items():
+            if path not in self._folders or self._folders[path].root != root:
+                self._folders[path] = self._new_folder(root)
+                self._unlisted[path] = (0.0 if root.filed else self._last_poll, True)
 
-    @staticmethod
-    def _has_changed(path: str, folder: _Folder) -> bool:
+    def _new_folder(self, root: Root) -> _Folder:
+        return _Folder(root, time.monotonic() if self._has_seen_all else float("-inf"))
+
+    def _poll(self, lost: bool) -> None:
+        """The feedback folder's own few every time, and all the others as often as their number allows."""
+        began, everywhere = time.time(), self._polling.start(lost)
+        paths = self._folders if everywhere else [path for path, root in self._roots.items() if not root.filed]
+        changed = [path for path in paths if self._has_changed(path)]
+        if everywhere:
+            self._polling.done()
+            # A sweep finds what is rewritten in place where there are no events, as on NFS.
+            if self._sweeping.start(lost) and (lost or not self.is_looking):
+                self._unlisted |= dict.fromkeys(self._folders.keys() - self._unlisted, (self._last_poll, True))
+                self._sweeping.done(sum(len(folder.names) for folder in self._folders.values()) * 1e-5)
+        for path in changed:
+            self._unlisted[path] = self._unlisted.pop(path, (self._last_poll, False))
+        if everywhere:
+            self._last_poll = began
+
+    def _has_changed(self, path: str) -> bool:
+        folder = self._folders[path]
         try:
             facts = os.stat(path)
         except OSError:
             return bool(folder.names)
         return (facts.st_ino, facts.st_ctime_ns) != (folder.inode, folder.modified)
 
-    def _list(self, path: str, sweep: bool) -> None:
+    def _list(self, path: str, absent: float, sweep: bool) -> None:
         if not (folder := self._folders.get(path)):
             return
         try:
             facts = os.stat(path)
-            names = set(os.listdir(path))
+            names = set() if folder.root.refusal == LEADS_OUT else set(os.listdir(path))
         except (FileNotFoundError, NotADirectoryError):
             names, folder.modified = set(), None
         except OSError:
-            self._offer(path, folder, os.lstat(path) if os.path.lexists(path) else None)  # to be reported
+            self._offer(path, folder, _facts(path), 0.0)  # to be reported
             return
         else:
             if facts.st_ino != folder.inode:
-                at_home = folder.root.filed or self._homes.get(facts.st_ino) == folder.root
-                folder.inode, folder.arrived, sweep = facts.st_ino, 0.0 if at_home else self._last_poll, True
-                self._homes[facts.st_ino] = folder.root
+                if folder.inode:
+                    folder.found = time.monotonic()
+                # A folder that was moved here leaves its files' times as they were, but its own change time tells.
+                if path not in self._roots and facts.st_ctime_ns > facts.st_mtime_ns and not folder.root.filed:
+                    absent = max(absent, facts.st_ctime)
+                folder.inode, sweep = facts.st_ino, True
+                for name in folder.names & names:
+                    self._unexamined[f"{path}/{name}"] = absent
             folder.modified = facts.st_ctime_ns if abs(time.time() - facts.st_ctime) > _CLOCK_GRAIN else None
-            self._missing[path] = 0.0  # in case it was once reported
+            if folder.root.refusal == LEADS_OUT:
+                self._offer(path, folder, _facts(path), 0.0)
+            else:
+                self._missing[path] = 0.0  # in case it was once reported
         old, folder.names = folder.names, names
         for name in old - names:
             self._remove(f"{path}/{name}")
-        for name in names if sweep else names - old:
-            self._consider(f"{path}/{name}")
+        for name in old & names if sweep else ():
+            self._unexamined.setdefault(f"{path}/{name}", 0.0)
+        for name in names - old:
+            self._unexamined[f"{path}/{name}"] = max(absent, self._unexamined.pop(f"{path}/{name}", 0.0))
 
     def _remove(self, path: str) -> None:
-        key = key_of(path)
         self._settling.pop(path, None)
-        self._missing[key] = 0.0 if key == path else time.monotonic() + _RENAME_GRACE
-        if folder := self._folders.get(path):
+        self.note_missing(key_of(path))
+        if path not in self._roots and (folder := self._folders.pop(path, None)):
             for name in folder.names:
                 self._remove(f"{path}/{name}")
-            self._folders[path] = _Folder(folder.root)
-            if path not in self._roots or folder.root.filed:
-                del self._folders[path]
-                self._roots.pop(path, None)
 
-    def _consider(self, path: str) -> None:
+    def _examine(self, path: str, absent: float) -> None:
         parent, _, name = path.rpartition("/")
-        if not (folder := self._folders.get(parent)) or path in self._roots:
+        if path in self._roots:
+            return
+        if not (folder := self._folders.get(parent)) or folder.root.refusal == LEADS_OUT:
             return
         try:
             facts = os.lstat(path)
@@ -174,38 +226,69 @@ class Scanner:
                 self._remove(path)
             return
         except OSError:
-            self._offer(path, folder, None)
+            self._offer(path, folder, None, 0.0)
             return
         folder.names.add(name)
-        # Junk is left out of a whole mailbox tree, but not if it is the very thing that was dropped.
-        ham = folder.root.label == HAM and (folder.root.filed or parent not in self._roots)
-        if not stat.S_ISDIR(facts.st_mode):
-            if not is_leftover(name, ham=ham):
-                self._offer(path, folder, facts)
-        elif is_skipped_folder(path, ham=ham):
-            self._remove(path)  # `tmp` can come before its `cur`
-        elif path not in self._folders:
-            self._folders[path] = _Folder(folder.root)
-            self._list(path, True)
-            if name in ("cur", "new"):
-                self._consider(f"{parent}/tmp")
+        if stat.S_ISDIR(facts.st_mode):
+            self._examine_folder(path, folder, facts, absent)
+        elif not is_leftover(name):
+            self._offer(path, folder, facts, absent)
 
-    def _offer(self, path: str, folder: _Folder, facts: os.stat_result | None) -> None:
-        key = key_of(path)
-        stamp = (facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns) if facts else (0, 0, 0)
+    def _examine_folder(self, path: str, parent: _Folder, facts: os.stat_result, absent: float) -> None:
+        root = parent.root
+        if is_skipped_folder(path):
+            self._remove(path)  # `tmp` can come before its `cur`
+        elif path.count("/", len(root.path)) > MOST_DEPTH:
+            self._offer(path, parent, facts, 0.0, refusal=f"folders nested more than {MOST_DEPTH} deep")
+        elif objection := Place.of(f"{path}/-", root.named(path)).objection(root.label):
+            if path in self._folders:
+                self._remove(path)
+            self._offer(path, parent, facts, 0.0, objection=objection)
+        elif path not in self._folders:
+            self._folders[path] = self._new_folder(root)
+            self._unlisted[path] = (absent, True)
+            if path.endswith(("/cur", "/new")):
+                self._examine(f"{path[:-3]}tmp", 0.0)
+
+    def _offer(
+        self,
+        path: str,
+        folder: _Folder,
+        facts: os.stat_result | None,
+        absent: float,
+        refusal: str = "",
+        objection: str = "",
+    ) -> None:
+        key, stamp = key_of(path), stamp_of(facts) if facts else (0, 0, 0)
         self._missing.pop(key, None)
         if self._seen.is_unchanged(key, stamp):
             self._settling.pop(path, None)
-        elif path not in self._settling or self._settling[path][0].stamp != stamp:
-            file = File(path, folder.root, stamp, min(time.time(), max(stamp[2] / 1e9, folder.arrived)))
-            self._settling[path] = file, time.monotonic() + (_QUIET if stamp[0] else _QUIET_IF_EMPTY)
+            return
+        now, earlier = time.monotonic(), self._settling.get(path)
+        if earlier and earlier[0].stamp == stamp:
+            return
+        if not earlier:
+            self._arrivals.append(now)
+        # The clock that dated the file may be wrong, as a file server's can be. Ours bounds the time from both sides.
+        changed = facts.st_ctime if facts else 0.0
+        acted = min(time.time(), max(changed, absent))
+        singly = self._has_seen_all and now - folder.found > _A_MOMENT
+        file = File(path, folder.root, stamp, acted, refusal or folder.root.refusal, objection, singly)
+        self._settling[path] = file, now + (_QUIET if stamp[0] else _QUIET_IF_EMPTY)
 
-    def _settled(self, now: float) -> list[File]:
-        ready = []
-        for path, (file, due) in list(self._settling.items()):
-            if due <= now and not self._watcher.is_being_written(path):
-                self._consider(path)
-                if self._settling.get(path, (None,))[0] is file:
-                    del self._settling[path]
-                    ready.append(file)
-        return ready
+
+def _facts(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def unread_files(settings: Settings, seen: Seen) -> list[File]:
+    """Those in the feedback folder that no learner has dealt with, whether or not one is running."""
+    scanner = Scanner(replace(settings, watch_spam=(), watch_ham=()), seen, Watcher(None, lambda: None))
+    scanner.look()
+    while scanner.is_looking:
+        scanner.look()
+    failed = {key for key, _ in seen.problems()}
+    return [file for file, _ in scanner.waiting.values() if key_of(file.path) not in failed]

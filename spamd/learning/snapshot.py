@@ -4,14 +4,15 @@ import contextlib
 import mmap
 import os
 import secrets
-from collections.abc import Iterator
+from pathlib import Path
 
-from spamd.bayes.counts import KEYS_A_BUCKET, Counts, TableFullError, buffer_size
+from spamd.bayes.counts import KEYS_A_BUCKET, Counts, TableFullError, UnderflowError, buffer_size
 from spamd.bayes.features import Features
 from spamd.bayes.model import Model
 from spamd.bayes.tokens import Keys, Offsets
 from spamd.bayes.verdict import Policy
 from spamd.config import Settings, read_text
+from spamd.errors import cause
 from spamd.state import State
 
 _FIRST_BUCKETS = 1 << 12
@@ -28,40 +29,52 @@ def model_for(settings: Settings) -> Model:
 
 
 class Snapshot:
-    """Anyone may call `current`. The rest is for the holder of the store's lock."""
+    """The committed counts, as any process may read them."""
 
     def __init__(self, state: State, model: Model) -> None:
-        self._state = state
-        self._model = model
         self.path = state.root / f"counts-{model.fingerprint}"
+        self.problem = ""  # why the file could last not be used
+        self._name = str(self.path)
         self._counts: Counts | None = None
         self._inode = 0
-        self._drafting = False
-        self._draft_path = state.root / "counts-draft"
 
     def current(self) -> Counts | None:
-        """None if there is no usable file."""
-        if self._counts is None or self._counts.retired:
-            try:
-                with open(self.path, "r+b") as file:
-                    self._inode = os.fstat(file.fileno()).st_ino
-                    self._counts = Counts(mmap.mmap(file.fileno(), 0))
-            except (OSError, ValueError):
-                self._counts = None
+        """Those in the file; until there is a whole file again, the last that there were; or None."""
+        try:
+            if os.stat(self._name).st_ino != self._inode:
+                counts, inode = _mapped(self.path, mmap.ACCESS_READ)
+                if counts.token is None:
+                    raise ValueError("half written")
+                self._counts, self._inode = counts, inode
+        except (OSError, ValueError) as error:
+            self.problem = cause(error)
         return self._counts
+
+
+class Workbench:
+    """Where the holder of the store's lock changes the counts. Nobody else sees a change before `publish`."""
+
+    def __init__(self, state: State, model: Model) -> None:
+        self._state, self._model = state, model
+        self._snapshot = Snapshot(state, model)
+        self.path, self._draft_path = self._snapshot.path, state.root / "counts-draft"
+        self._working: Counts | None = None
+        self._twins: tuple[Counts, Counts, int] | None = None  # a copy-on-write view, the file itself, and its inode
+        self._drafting = False
+        self.has_drifted = False  # a lesson was not there to be taken out
 
     @property
     def counts(self) -> Counts:
-        counts = self.current()
+        """With the changes in hand, if there are any."""
+        counts = self._working or self._snapshot.current()
         assert counts is not None, "the store builds the counts before it hands them out"
         return counts
 
-    def is_in_place(self) -> bool:
-        """False if someone deleted or replaced the file that we have mapped."""
-        try:
-            return not (counts := self.current()) or (self.path.stat().st_ino == self._inode and not counts.retired)
-        except FileNotFoundError:
-            return False
+    def token(self) -> int | None:
+        """Of the ledger state that the file reflects; None if it is missing or not whole."""
+        self._snapshot.problem = ""
+        counts = self._snapshot.current()
+        return counts.token if counts and not self._snapshot.problem else None
 
     def is_damaged(self) -> bool:
         # Through a mapping of its own, so that the parts which scoring never reads do not stay in this process.
@@ -70,29 +83,48 @@ class Snapshot:
 
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
-        if self._counts:
-            self._counts.retire()
 
     def discard_others(self) -> None:
         for path in self._state.root.glob("counts-*"):
             if path != self.path:
                 path.unlink(missing_ok=True)
 
-    @contextlib.contextmanager
-    def rebuilding(self) -> Iterator[None]:
-        """Within it `counts` starts empty. Other processes keep the old counts until it ends well."""
-        old, inode = self.current(), self._inode
-        try:
-            self._counts = self._draft(_FIRST_BUCKETS, secrets.randbits(64))
-            self._drafting = True
-            yield
-            self._publish(old)
-        except BaseException:
-            self._counts, self._inode = old, inode
+    def begin(self) -> None:
+        """Start from the counts in the file."""
+        twins = self._twins
+        if not (twins and twins[0].token == twins[1].token and twins[2] == self.path.stat().st_ino):
+            twins = _mapped(self.path, mmap.ACCESS_COPY)[0], *_mapped(self.path, mmap.ACCESS_WRITE)
+        self._twins, self._working = twins, twins[0]
+        self._working.note_changes()
+
+    def begin_empty(self) -> None:
+        self._replace(self._draft(_FIRST_BUCKETS, secrets.randbits(64)))
+
+    def publish(self, token: int) -> None:
+        counts = self.counts
+        counts.seal(token)
+        if self._drafting:
+            self._draft_path.replace(self.path)
+        elif self._twins:
+            counts.pass_changes(self._twins[1])
+        self._working, self._drafting = None, False
+
+    def abandon(self) -> None:
+        """Also between changes, to give back the memory of the pages that they copied."""
+        if self._drafting:
             self._draft_path.unlink(missing_ok=True)
-            raise
-        finally:
-            self._drafting = False
+        self._working = self._twins = None
+        self._drafting = self.has_drifted = False
+
+    def shrink(self) -> None:
+        """If most of the features have gone, as after a rollback."""
+        counts = self.counts
+        if counts.token is not None and counts.buckets > 2 * _buckets_for(counts.vocabulary):
+            try:
+                self._move(counts, 0)
+                self.publish(counts.token)
+            except OSError:  # no room for the smaller beside the larger
+                self.abandon()
 
     def add(
         self, features: Features, label: int, old: int | None, new: int | None, slots: Offsets | None = None
@@ -106,7 +138,10 @@ class Snapshot:
             before, total_before = contribution(features, old)
             amounts, total = amounts - before, total - total_before
         slots = self.admit(features.keys) if slots is None else slots
-        self.counts.add(features.keys, slots, label, amounts, total, (old is None) - (new is None))
+        try:
+            self.counts.add(features.keys, slots, label, amounts, total, (old is None) - (new is None))
+        except UnderflowError:
+            self.has_drifted = True
 
     def admit(self, keys: Keys) -> Offsets:
         """A slot for each key. Earlier slots are void after this, since the table may have grown."""
@@ -115,12 +150,10 @@ class Snapshot:
             try:
                 return counts.admit(keys)
             except TableFullError:
-                self._grow(counts, len(keys))
+                self._move(counts, len(keys))
 
-    def _grow(self, old: Counts, room: int) -> None:
-        keys = old.vocabulary + room
-        # Doubling is quicker; smaller steps spare memory where there is much of it at stake.
-        buckets = max(_FIRST_BUCKETS, _buckets_for(keys * 3 if keys < 200_000 else keys * 3 // 2))
+    def _move(self, old: Counts, room: int) -> None:
+        buckets = _buckets_for(old.vocabulary + room)
         while True:
             new = self._draft(buckets, old.salt)  # which keeps the keys' order, and the copy in the cache
             try:
@@ -128,9 +161,10 @@ class Snapshot:
                 break
             except TableFullError:
                 buckets += buckets // 4
-        if not self._drafting:
-            self._publish(old)
-        self._counts = new
+        self._replace(new)
+
+    def _replace(self, draft: Counts) -> None:
+        self._working, self._twins, self._drafting = draft, None, True
 
     def _draft(self, buckets: int, salt: int) -> Counts:
         self._draft_path.unlink(missing_ok=True)
@@ -149,13 +183,13 @@ class Snapshot:
             mapped.madvise(_POPULATE_WRITE)
         return Counts.create(mapped, buckets, salt)
 
-    def _publish(self, old: Counts | None) -> None:
-        # Retired first: were we killed in between, readers would otherwise keep the old file for ever.
-        if old:
-            old.retire()
-        self._draft_path.replace(self.path)
-        self._inode = self.path.stat().st_ino
+
+def _mapped(path: Path, access: int) -> tuple[Counts, int]:
+    """With the file's inode."""
+    with open(path, "r+b" if access == mmap.ACCESS_WRITE else "rb") as file:
+        return Counts(mmap.mmap(file.fileno(), 0, access=access)), os.fstat(file.fileno()).st_ino
 
 
 def _buckets_for(keys: int) -> int:
-    return keys // KEYS_A_BUCKET + 1
+    # Doubling is quicker; smaller steps spare memory where there is much of it at stake.
+    return max(_FIRST_BUCKETS, (keys * 3 if keys < 200_000 else keys * 3 // 2) // KEYS_A_BUCKET + 1)

@@ -14,26 +14,32 @@ from pathlib import Path
 from spamd.bayes.calibration import DEFAULT_CURVE
 from spamd.bayes.counts import AT_ONCE, Counts
 from spamd.bayes.features import Features
+from spamd.bayes.model import Model
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError, cause
+from spamd.learning import receipts
 from spamd.learning.database import SQLite
 from spamd.learning.edit import Edit, FeatureCache
+from spamd.learning.former import FormerIdentities
 from spamd.learning.ledger import Ledger, batches
 from spamd.learning.lesson import Head, Lesson
-from spamd.learning.snapshot import Snapshot, model_for
+from spamd.learning.snapshot import Workbench, model_for
 from spamd.mail.message import Message
 from spamd.state import State
 
 
 class Store:
-    def __init__(self, settings: Settings, *, cache_bytes: int = 4 << 20, durable: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, model: Model | None = None, *, cache_bytes: int = 4 << 20, durable: bool = True
+    ) -> None:
         self.settings = settings
-        self.model = model_for(settings)
+        self.model = model or model_for(settings)
         self.state = State(settings)
-        self.snapshot = Snapshot(self.state, self.model)
+        self.workbench = Workbench(self.state, self.model)
         self.cache = FeatureCache(self.model.extractor, cache_bytes)
         self._verified = False
         self.rebuilds = 0
+        self.unerased = False  # text that was taken back is still on the disk
         self.replica_only = not settings.ledger and _has_history(self.state.replica)
         path = self.state.replica if settings.ledger or self.replica_only else self.state.ledger
         self.shared: Ledger | None = None
@@ -50,6 +56,7 @@ class Store:
             if not self.local.exists():
                 with self.state.lock("write"):
                     self.local.prepare()
+        self.former = FormerIdentities(self.local)
 
     @property
     def truth(self) -> Ledger:
@@ -57,7 +64,7 @@ class Store:
 
     @property
     def counts(self) -> Counts:
-        return self.snapshot.counts
+        return self.workbench.counts
 
     def close(self) -> None:
         self.local.database.close()
@@ -68,7 +75,7 @@ class Store:
         with _translated(), self.state.lock("write", wait=False) as got:
             if got:
                 self._repair()
-        if not self.snapshot.current():
+        if self.workbench.token() is None:
             with self.locked():
                 pass
 
@@ -83,19 +90,21 @@ class Store:
             yield
 
     def _repair(self) -> None:
-        counts = self.snapshot.current()
-        if counts and not self._verified and self.snapshot.is_damaged():
-            self.snapshot.discard()
-            counts = None
+        workbench = self.workbench
+        if not self._verified and workbench.is_damaged():
+            workbench.discard()
         self._verified = True
         head = self.local.head()
-        if counts and counts.token == head.token and self.snapshot.is_in_place():
+        if workbench.token() == head.token:
             return
-        with self.snapshot.rebuilding():
+        try:
+            workbench.begin_empty()
             for lesson, features in self.lessons_with_features():
                 assert lesson.label is not None
-                self.snapshot.add(features, lesson.label, None, lesson.weight)
-            self._seal(head)
+                workbench.add(features, lesson.label, None, lesson.weight)
+            self._publish(head)
+        finally:
+            workbench.abandon()
         self.rebuilds += 1
 
     def lessons_with_features(self) -> Iterator[tuple[Lesson, Features]]:
@@ -104,29 +113,39 @@ class Store:
                 features = self.model.extractor.features_of_each([Message.unpack(text) for _, text in some])
                 yield from zip([lesson for lesson, _ in some], features, strict=True)
 
-    def _seal(self, head: Head) -> None:
+    def _publish(self, head: Head) -> None:
         self.counts.calibration = (head.slope, head.intercept) if head.slope else DEFAULT_CURVE
-        self.counts.seal(head.token)
+        self.workbench.publish(head.token)
 
     @contextlib.contextmanager
     def _counting(self) -> Iterator[Edit]:
-        """If anything inside fails, the counts go back to what they were."""
-        edit = Edit(self.local, self.snapshot, self.cache)
-        before = edit.head
-        self.counts.unseal()
+        """The ledger must commit inside. If anything there fails, nobody ever sees the changes to the counts."""
+        workbench, edit = self.workbench, Edit(self.local, self.workbench, self.cache)
         try:
+            workbench.begin()
             yield edit
-        except Exception:
-            if edit.undo():
-                self._seal(before)
+            if workbench.has_drifted:
+                workbench.abandon()
+                workbench.discard()
+                self._repair()
+            else:
+                self._publish(edit.head)
+        except BaseException:
+            workbench.abandon()
             raise
-        self._seal(edit.head)
         if edit.erased:
-            self.file.scrub()
+            workbench.shrink()
+            with contextlib.suppress(LedgerError):  # the transaction itself has succeeded
+                self.erase()
+
+    def erase(self, seconds: float = 0.1) -> None:
+        """Overwrite the text of lessons that were taken back. If that must wait for a reader, `unerased` is true."""
+        self.unerased = True
+        self.unerased = not self.file.scrub(seconds)
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[Edit]:
-        """One transaction. Each change shows in the counts at once, and is in the ledger when this ends."""
+        """One transaction. Each change shows in `counts` at once; in the ledger, and to others, when this ends."""
         self._refuse_replica()
         self.follow()
         with self.locked(), contextlib.ExitStack() as counting:
@@ -200,7 +219,7 @@ class Store:
         with self.locked(), self.truth.database.writing():
             head = _successor(source.head()._replace(revision=self.truth.head().revision))
             copy(source, self.truth, head)
-        self.file.scrub()
+        self.erase()
         self.follow()
         with self.locked():
             pass
@@ -213,6 +232,7 @@ def copy(source: Ledger, target: Ledger, head: Head) -> None:
     target.store(head.revision, source.select("label IS NULL"), {})
     for batch in source.live():
         target.store(head.revision, [lesson for lesson, _ in batch], {lesson.identity: text for lesson, text in batch})
+    receipts.copy(source.database, target.database)
     target.advance(head)
 
 

@@ -1,8 +1,7 @@
 """Teaching. The feedback folder, `train`, `forget` and `evaluate` all learn through `teach`."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import orjson
@@ -11,18 +10,22 @@ from spamd.bayes.counts import SPAM
 from spamd.bayes.features import Extractor, Features
 from spamd.bayes.methods import FULL_WEIGHT, surprise
 from spamd.bayes.tokens import Offsets
+from spamd.learning import receipts
 from spamd.learning.edit import Edit
 from spamd.learning.ledger import batches
 from spamd.learning.lesson import Kind, Lesson
 from spamd.learning.review import owe
 from spamd.learning.store import Store
-from spamd.mail.message import read_identified
+from spamd.mail.identity import former_identity, identity_of
+from spamd.mail.message import read_message
+from spamd.mailboxes.found import Mail
 
 BULK = 100  # more messages than this at once are training, not corrections
+BATCH_WORK = 500_000  # for one transaction: about 400 ordinary messages, or 10 of the longest
 _KEPT_ACTS = 16
 
-Change = Literal["learned", "relabelled", "reinforced", "forgotten", "known", "unknown", "superseded"]
-NO_CHANGE = ("known", "unknown", "superseded")
+Change = Literal["learned", "relabelled", "reinforced", "forgotten", "known", "unknown", "superseded", "repeated"]
+NO_CHANGE = ("known", "unknown", "superseded", "repeated")
 
 
 class Study(NamedTuple):
@@ -31,6 +34,7 @@ class Study(NamedTuple):
     identity: str
     text: bytes
     features: Features
+    former: str = ""  # its identity in release 0.1
 
 
 class Act(NamedTuple):
@@ -38,6 +42,8 @@ class Act(NamedTuple):
     label: int | None  # None takes the lesson back
     origin: str
     acted: float
+    receipt: str = ""  # for a feedback file, which can turn up again without anyone meaning it
+    again: bool | None = None  # whether it has been heeded before; None if only its receipt can tell
 
 
 class Outcome(NamedTuple):
@@ -47,30 +53,45 @@ class Outcome(NamedTuple):
     correction: bool  # the model had it wrong
 
 
-def study(raw: bytes, extractor: Extractor) -> Study:
-    return study_each([raw], extractor)[0]
+def study(mail: Mail, extractor: Extractor) -> Study:
+    return study_each([mail], extractor)[0]
 
 
-def study_each(raws: Iterable[bytes], extractor: Extractor) -> list[Study]:
-    read = list(map(read_identified, raws))
-    features = extractor.features_of_each([message for _, message in read])
-    return [Study(identity, message.pack(), its) for (identity, message), its in zip(read, features, strict=True)]
+def study_each(mails: Sequence[Mail], extractor: Extractor, *, former: bool = True) -> list[Study]:
+    """`former` can be false if the ledger has nothing from release 0.1."""
+    messages = [read_message(mail.raw) for mail in mails]
+    return [
+        Study(
+            identity_of(message),
+            message.pack(),
+            features,
+            former_identity(mail.delivered or mail.raw) if former else "",
+        )
+        for mail, message, features in zip(mails, messages, extractor.features_of_each(messages), strict=True)
+    ]
+
+
+def work_of(study: Study) -> int:
+    """Its share of BATCH_WORK."""
+    return 300 + len(study.features.keys)
 
 
 def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = False) -> list[Outcome]:
     """One transaction: all of the acts are in the ledger when this returns, or none. Probabilities if `measure`."""
     outcomes = []
+    store.follow()
+    renamed = store.former.of([act.study.identity for act in acts])
     with store.editing() as edit:
-        edit.fetch(act.study.identity for act in acts)
-        heeded = list(_heeded(edit, acts))
-        taught = [act.study for act in compress(acts, heeded) if act.label is not None]
-        for identity, text, features in taught:
-            edit.offer(identity, text, features)
+        edit.fetch([*(each for act in acts for each in (act.study.identity, act.study.former) if each), *renamed])
+        _rename(edit, acts, renamed)
+        objections = _objections(store, edit, acts)
+        taught = [act.study for act, no in zip(acts, objections, strict=True) if not no and act.label is not None]
+        for each in taught:
+            edit.offer(each.identity, each.text, each.features)
         found = edit.with_slots([each.identity for each in taught])
-        for act, heed in zip(acts, heeded, strict=True):
+        for act, change in zip(acts, objections, strict=True):
             before = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
-            change: Change = "superseded"
-            if heed:
+            if not change:
                 change = _take_back(edit, act) if act.label is None else _learn(store, edit, act, bulk, *next(found))
             after = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
             lesson = edit.get(act.study.identity)
@@ -80,12 +101,41 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
     return outcomes
 
 
-def _heeded(edit: Edit, acts: Sequence[Act]) -> Iterator[bool]:
-    """Of two acts on one message, the later wins."""
-    latest = {act.study.identity: old.acted for act in acts if (old := edit.get(act.study.identity))}
+def _rename(edit: Edit, acts: Sequence[Act], renamed: dict[str, str]) -> None:
+    """Bring what release 0.1 stored about these messages under their identities of today. The latest act stands."""
+    studies = {act.study.identity: act.study for act in acts}
+    for former, identity in (
+        {each.former: each.identity for each in studies.values() if each.former} | renamed
+    ).items():
+        old, present = edit.get(former), edit.get(identity)
+        if old and (not present or present.acted < old.acted):
+            if old.label is not None:
+                # If the stored text is not this message's, it is that of another filter's wrapper or tag.
+                edit.offer(identity, edit.text(former) if former in renamed else studies[identity].text)
+            edit.put(old._replace(identity=identity, learned=0.0 if old.label is None else old.learned))
+        if old and old.label is not None:
+            edit.put(Lesson(former, None))
+
+
+def _objections(store: Store, edit: Edit, acts: Sequence[Act]) -> list[Change | None]:
+    """Of two acts on one message the later wins, and a file that turns up again is no later act."""
+    now, repeats = time.time(), receipts.exchange(store.truth.database, [act.receipt for act in acts if act.receipt])
+    # A time in the future came from a wrong clock, and must not make a lesson unchangeable.
+    latest = {old.identity: old.acted for act in acts if (old := edit.get(act.study.identity)) and old.acted <= now}
+    objections: list[Change | None] = []
     for act in acts:
-        latest[act.study.identity] = max(act.acted, latest.get(act.study.identity, act.acted))
-        yield act.acted == latest[act.study.identity]
+        identity = act.study.identity
+        if act.receipt in repeats if act.again is None else act.again:
+            old = edit.get(identity)
+            objections.append(
+                "repeated" if act.label != (old and old.label) else "unknown" if act.label is None else "known"
+            )
+        elif act.acted < latest.get(identity, act.acted):
+            objections.append("superseded")
+        else:
+            latest[identity] = act.acted
+            objections.append(None)
+    return objections
 
 
 def _take_back(edit: Edit, act: Act) -> Change:
@@ -109,7 +159,7 @@ def _learn(store: Store, edit: Edit, act: Act, bulk: bool, features: Features, s
         return "known"
 
     history = "[]" if old.label is None else _remember(old)
-    origin = act.origin.encode("utf-8", "replace").decode()
+    origin = _printable(act.origin)
     lesson = Lesson(identity, label, kind=kind, origin=origin, acted=act.acted, learned=time.time(), history=history)
     if old.label is not None:
         edit.put(old._replace(weight=0), slots)
@@ -124,12 +174,22 @@ def _learn(store: Store, edit: Edit, act: Act, bulk: bool, features: Features, s
     return "learned" if old.label is None else "reinforced" if old.label == label else "relabelled"
 
 
-def retract(store: Store, identities: Sequence[str]) -> None:
-    """Take back what was learned from a file that turned out to be incomplete."""
+def retract(store: Store, made: dict[str, str], path: str) -> list[str]:
+    """Take back the lessons of a file that was incomplete, with their receipts; but none that was taught since."""
     with store.editing() as edit:
-        edit.fetch(identities)
-        for identity in identities:
+        edit.fetch(made)
+        file = _printable(path)
+        still = [
+            old.identity for old in map(edit.get, made) if old and file in (old.origin, old.origin.rpartition("#")[0])
+        ]
+        for identity in still:
             edit.put(Lesson(identity, None))
+        receipts.withdraw(store.truth.database, [made[identity] for identity in still])
+    return still
+
+
+def _printable(path: str) -> str:
+    return path.encode("utf-8", "replace").decode()
 
 
 def _remember(old: Lesson) -> str:
@@ -167,5 +227,5 @@ def _as_before(lesson: Lesson, since: float) -> Lesson:
     if not earlier:
         return Lesson(lesson.identity, None, acted=time.time())
     learned, label, kind, origin = earlier.pop()
-    restored = lesson._replace(label=label, kind=kind, origin=origin, learned=learned, turn=0.0)
+    restored = lesson._replace(label=label, kind=kind, origin=origin, learned=learned, acted=time.time(), turn=0.0)
     return restored._replace(weight=FULL_WEIGHT // 4, history=orjson.dumps(earlier).decode())

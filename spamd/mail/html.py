@@ -41,7 +41,11 @@ def render(html: str, hiding: Hiding | None = None) -> Rendered:
         (hiding or Hiding()).blank(pieces, dict(zip(distinct, names, strict=True)), sheet)
     gaps = dict(zip(distinct, map(_GAPS.get, names, repeat("")), strict=True))
     pieces[1::2] = map(gaps.__getitem__, tags)
-    return Rendered(unescape(_LONG_NUMBER.sub(r"&#0\1", "".join(pieces))), markup)
+    return Rendered(unescaped("".join(pieces)), markup)
+
+
+def unescaped(text: str) -> str:
+    return unescape(_LONG_NUMBER.sub(r"&#0\1", text))
 
 
 def _strip_unrendered(html: str, sheets: list[str]) -> str:

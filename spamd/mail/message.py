@@ -1,6 +1,5 @@
-"""The part of a message that the filter reads, its identity, and the form in which the ledger keeps it."""
+"""The part of a message that the filter reads, and the form in which the ledger keeps it."""
 
-import hashlib
 import re
 from typing import NamedTuple
 
@@ -12,14 +11,14 @@ from spamd.mail.charset import Decoder
 from spamd.mail.headers import Headers
 from spamd.mail.mime import Leaf, Walk
 from spamd.mail.raw import Raw
+from spamd.mail.verdicts import untagged
 
 TEXT_BUDGET = 256 << 10  # bytes as sent, over all parts
 
 # Bare text may open with "Note: ...". It takes one of these names to make a header block.
-_MAIL_HEADERS = frozenset(
+MAIL_HEADERS = frozenset(
     {"from", "to", "subject", "date", "received", "message-id", "content-type", "mime-version", "return-path"}
 )
-_SUBJECT_TAGS = re.compile(r"\A(?:\s*+(?:\[spam\]|\*{3,5} ?spam ?\*{3,5}))++\s*+", re.I)
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 _ANY_QUOTED_FROM = re.compile(rb">From ")  # twice as quick as `in`
 
@@ -29,6 +28,10 @@ class Part(NamedTuple):
     details: str  # charset, transfer encoding and file name
     text: str
     shown: bool
+
+    @property
+    def filename(self) -> str:
+        return self.details.split(" ", 2)[-1]
 
 
 class Message(NamedTuple):
@@ -53,27 +56,13 @@ def read_headers(raw: Raw, decoder: Decoder) -> tuple[Headers, dict[str, str], i
     block, body = headers.split(raw, 0, len(raw))
     fields = headers.parse(block, decoder)
     first = headers.first(fields)
-    if _MAIL_HEADERS.isdisjoint(first) and body - len(block) < 3 and len(first) < 4:
+    if MAIL_HEADERS.isdisjoint(first) and body - len(block) < 3 and len(first) < 4:
         return [], {}, 0
     return fields, first, body
 
 
 def read_message(raw: Raw) -> Message:
     """Read a message with CRLF line ends. Any bytes give a result, at a bounded cost."""
-    return _read(raw)[0]
-
-
-def read_identified(raw: bytes) -> tuple[str, Message]:
-    """The message with its identity: a hash of what delivery and mailbox formats leave alone."""
-    message, first, body = _read(raw)
-    named = [first.get("from", ""), first.get("date", ""), first.get("message-id", ""), message.subject]
-    digest = hashlib.sha256("\n".join("".join(value.split()) for value in named).encode())
-    # Without white space, which editors trim and mail servers put into long lines.
-    digest.update(b"\n" + _unquote(raw[body:]).replace("\u00a0".encode(), b"").translate(None, b" \t\r\n"))
-    return digest.hexdigest()[:32], message
-
-
-def _read(raw: Raw) -> tuple[Message, dict[str, str], int]:
     decoder = Decoder()
     fields, first, body = read_headers(raw, decoder)
     leaves = Walk(decoder).leaves(raw, body, len(raw), first)
@@ -86,7 +75,7 @@ def _read(raw: Raw) -> tuple[Message, dict[str, str], int]:
         )
         for leaf, budget in zip(leaves, _budgets(leaves), strict=True)
     ]
-    return Message(fields, _SUBJECT_TAGS.sub("", first.get("subject", "")), parts), first, body
+    return Message(fields, untagged(first.get("subject", "")), parts)
 
 
 def _budgets(leaves: list[Leaf]) -> list[int]:
@@ -105,9 +94,9 @@ def fair_shares(sizes: list[int], budget: int) -> list[int]:
 
 
 def _text(leaf: Leaf, budget: int, decoder: Decoder) -> str:
-    return decoder.text(_unquote(leaf.content(budget)), leaf.charset).replace("\r", "").strip()
+    return decoder.text(unquoted(leaf.content(budget)), leaf.charset).replace("\r", "").strip()
 
 
-def _unquote(body: bytes) -> bytes:
+def unquoted(body: bytes) -> bytes:
     """Mailbox formats disagree on how to quote "From " lines, so all quoting goes."""
     return _QUOTED_FROM.sub(b"\nFrom ", b"\n" + body)[1:] if _ANY_QUOTED_FROM.search(body) else body

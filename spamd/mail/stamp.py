@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from spamd.mail.charset import Decoder
+
 _FOREIGN = re.compile(rb"\n[Xx]-(?=[Ss][Pp][Aa][Mm])")
 _SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*+", re.I)
 _VERDICT = re.compile(rb"X-Spam-Verdict: (\w+);\s+probability=[\d.]+;\s+id=\w+\r\n")
-_TAG = re.compile(rb"\nX-Spam-Subject-Tag: ([^\r\n]+)")
+_TAG = re.compile(rb"\nX-Spam-Subject-Tag: (.*(?:\n[ \t].*)*)")
 _FROM = re.compile(rb"^from:", re.I | re.M)
 _MOST_STARS = 50
 
@@ -34,9 +36,9 @@ class Stamp(NamedTuple):
         lines.append(f"X-Spam-Status: {'Yes' if spam else 'No'}, score={score:.1f} required={self.required:.1f}")
         lines.append("X-Spam-Level: " + "*" * min(int(score), _MOST_STARS))
         if self.subject_tag:
-            lines.append(f"X-Spam-Subject-Tag: {_encoded(self.subject_tag)}")
+            lines.append(f"X-Spam-Subject-Tag: {encoded_words(self.subject_tag)}")
             if not self.has_subject:
-                lines.append(f"Subject: {_encoded(self.subject_tag)}")
+                lines.append(f"Subject: {encoded_words(self.subject_tag)}")
         # Last, because `unstamp` cuts here.
         lines.append(f"X-Spam-Verdict: {self.verdict}; probability={self.probability:.4f}; id={self.id}\r\n")
         return "\r\n".join(lines).encode()
@@ -64,7 +66,7 @@ class Stamp(NamedTuple):
             yield ours
 
 
-def _encoded(text: str) -> str:
+def encoded_words(text: str) -> str:
     """RFC 2047, in words short enough for a line."""
     if text.isascii():
         return text
@@ -75,18 +77,16 @@ def _encoded(text: str) -> str:
 def _tagged(subject: bytes, tag: str) -> bytes:
     if not tag.isascii() and subject.lstrip().startswith(b"=?"):
         tag += " "  # a reader drops the space between two encoded words
-    return _encoded(tag).encode() + b" " + subject
+    return encoded_words(tag).encode() + b" " + subject
 
 
-def unstamp(raw: bytes) -> tuple[bytes, str]:
-    """A delivered copy as we received it, less all that later hops put on top, and the verdict that we gave it."""
+def unstamp(raw: bytes) -> tuple[bytes, str, str]:
+    """A delivered copy without our headers and all that later hops put on top; our verdict; and our subject tag."""
     blank = raw.find(b"\r\n\r\n")
     ours = _VERDICT.search(raw, 0, len(raw) if blank < 0 else blank + 2)
     if not ours or raw[ours.start() - 1 : ours.start()] != b"\n":
-        return raw, ""
+        return raw, "", ""
     tag = _TAG.search(raw, 0, ours.start())
     # Some servers reorder headers. Then ours are not on top, and nothing can be cut.
-    raw = b"\n" + (raw if _FROM.search(raw, 0, ours.start()) else raw[ours.end() :])
-    if tag and (subject := _SUBJECT.search(raw)) and raw.startswith(tag[1], subject.end()):
-        raw = raw[: subject.end()] + raw[subject.end() + len(tag[1]) :].removeprefix(b" ")
-    return raw[1:], ours[1].decode()
+    rest = raw if _FROM.search(raw, 0, ours.start()) else raw[ours.end() :]
+    return rest, ours[1].decode(), Decoder().words(tag[1][:1000].decode("utf-8", "replace")) if tag else ""

@@ -1,123 +1,127 @@
-"""Opens what wraps mail: compression, zip, tar and UTF-16. Past a limit, an archive is refused before it is used."""
+"""The files in a zip or tar. The limits hold for a file as a whole, however many archives are nested in it."""
 
-import codecs
-import contextlib
-import importlib
 import os
-import re
-import tempfile
-from collections.abc import Iterable, Iterator
-from pathlib import PurePosixPath
-from typing import IO
+import posixpath
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import IO, NamedTuple, cast
 
-import webencodings
-
-from spamd.errors import NotMailError
+from spamd.errors import NotMailError, TooMuchError
 from spamd.mailboxes.names import is_leftover, is_skipped_folder
 
 MOST_BYTES = 4 << 30
-MOST_EXPANSION = 200  # times the archive's own size
+MOST_EXPANSION = 200  # times the file's own size
 ALWAYS_ALLOWED_BYTES = 64 << 20
 MOST_MEMBERS = 200_000
-_BLOCK = 1 << 20
-_CHARSET = re.compile(r'charset="?([\w-]+)', re.I)
-_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\0": "lzma"}
+_MOST_DIRECTORY_BYTES = 48 << 20
+_MOST_TAR_HEADER_BYTES = 16 << 10
 
 
-def open_archive(file: IO[bytes], head: bytes, ham: bool) -> Iterator[IO[bytes]] | None:
-    """Each file inside, or None if this is no archive. `file` must be seekable."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return _unwrapped(file, "")
-    for magic, module in _COMPRESSED.items():
-        if head.startswith(magic):
-            return _unwrapped(file, module)
-    if head.startswith((b"PK\3\4", b"PK\5\6")):
-        return _zip_members(file, ham)
-    return _tar_members(file, ham) if head[257:262] == b"ustar" else None
+class Allowance:
+    def __init__(self, size: int) -> None:
+        self._most = max(ALWAYS_ALLOWED_BYTES, size * MOST_EXPANSION)
+        self._expanded = self._members = 0
+
+    def spend(self, expanded: int, members: int = 0) -> None:
+        self._expanded += expanded
+        self._members += members
+        if self._expanded > MOST_BYTES:
+            raise TooMuchError(f"an archive that expands to more than {MOST_BYTES >> 30} GB; unpack it first")
+        if self._expanded > self._most:
+            raise TooMuchError(f"an archive that expands more than {MOST_EXPANSION} times")
+        if self._members > MOST_MEMBERS:
+            raise TooMuchError(f"an archive of more than {MOST_MEMBERS} files")
 
 
-def _rewind(file: IO[bytes]) -> int:
-    size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    return size
+class Member(NamedTuple):
+    name: str
+    open: Callable[[], IO[bytes]]
 
 
-def _check(packed: int, expanded: int, members: int = 1) -> None:
-    if expanded > MOST_BYTES:
-        raise NotMailError(f"an archive that expands to more than {MOST_BYTES >> 30} GB; unpack it first")
-    if expanded > max(ALWAYS_ALLOWED_BYTES, packed * MOST_EXPANSION):
-        raise NotMailError(f"an archive that expands more than {MOST_EXPANSION} times")
-    if members > MOST_MEMBERS:
-        raise NotMailError(f"an archive of more than {MOST_MEMBERS} files")
+class _Watched:
+    """A file whose reads are first shown to `check`: the libraries load a table whole, whatever size it claims."""
+
+    def __init__(self, file: IO[bytes], check: Callable[[int], None]) -> None:
+        self.seek, self.tell, self.seekable, self._file, self.check = file.seek, file.tell, file.seekable, file, check
+
+    def read(self, size: int = -1) -> bytes:
+        self.check(size)
+        return self._file.read(size)
 
 
-def _unwrapped(file: IO[bytes], module: str) -> Iterator[IO[bytes]]:
-    packed = _rewind(file)
-    source = importlib.import_module(module).open(file) if module else file
-    blocks: Iterable[bytes] = iter(lambda: source.read(_BLOCK), b"")
-    if not module:
-        blocks = (
-            _as_declared(text) if packed < _BLOCK else text.encode()
-            for text in codecs.iterdecode(blocks, "utf-16", "replace")
-        )
-    with tempfile.SpooledTemporaryFile(8 * _BLOCK) as plain:
-        for block in blocks:
-            plain.write(block)
-            _check(packed, plain.tell())
-        plain.seek(0)
-        yield plain
+def is_zip(head: bytes) -> bool:
+    return head.startswith((b"PK\3\4", b"PK\5\6"))
 
 
-def _as_declared(text: str) -> bytes:
-    """An editor that saves a message as UTF-16 leaves its Content-Type as it was."""
-    labels = {label.lower() for label in _CHARSET.findall(text)}
-    encoding = webencodings.lookup(labels.pop()) if len(labels) == 1 else None
-    with contextlib.suppress(UnicodeError):
-        if encoding and not encoding.name.startswith("utf-16"):
-            return bytes(webencodings.encode(text, encoding))
-    return text.encode()
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
 
 
-def _zip_members(file: IO[bytes], ham: bool) -> Iterator[IO[bytes]]:
+def listed(file: IO[bytes], head: bytes, allowance: Allowance) -> Iterator[Member | None]:
+    """The members that may hold mail, all within the limits. None while it is still looking, to let others work."""
+    members: list[Member] = []
+    folders: set[str] = set()
+    for name, open_member in (_zip if is_zip(head) else _tar)(file, allowance):
+        path = posixpath.normpath("/" + name.replace("\\", "/")[-512:]).lstrip("/")
+        folders.add(posixpath.dirname(path) if open_member else path)
+        if open_member and not is_leftover(posixpath.basename(path)):
+            members.append(Member(path, open_member))
+        yield None
+
+    @lru_cache(maxsize=1024)
+    def is_skipped(folder: str) -> bool:
+        return bool(folder) and (is_skipped_folder(folder, folders.__contains__) or is_skipped(os.path.dirname(folder)))
+
+    for member in members:
+        yield None if is_skipped(posixpath.dirname(member.name)) else member
+
+
+_Entries = Iterator[tuple[str, Callable[[], IO[bytes]] | None]]  # nothing opens a folder
+
+
+def _zip(file: IO[bytes], allowance: Allowance) -> _Entries:
     import zipfile
 
-    packed = _rewind(file)
-    with zipfile.ZipFile(file) as archive:
-        members = archive.infolist()
-        _check(packed, sum(member.file_size for member in members), len(members))
-        names = archive.namelist()
-        if "[Content_Types].xml" in names or "mimetype" in names:
-            raise NotMailError("not mail but an office document")
-        if any(member.flag_bits & 1 for member in members):
+    def check(size: int) -> None:
+        if size > _MOST_DIRECTORY_BYTES:
+            raise TooMuchError(f"an archive of more than {MOST_MEMBERS} files, or with very long names")
+        if size > 1 << 20:
+            at = file.tell()
+            Allowance(0).spend(0, file.read(size).count(b"PK\1\2"))
+            file.seek(at)
+
+    watched = _Watched(file, check)
+    archive = zipfile.ZipFile(cast(IO[bytes], watched))
+    watched.check = lambda _: None
+    members = archive.infolist()
+    allowance.spend(sum(member.file_size for member in members), len(members))
+    if not archive.NameToInfo.keys().isdisjoint(("[Content_Types].xml", "mimetype")):
+        raise NotMailError("not mail but an office document")
+    for member in members:
+        if member.flag_bits & 1:
             raise NotMailError("a zip with a password")
-        wanted = _wanted(names, ham)
-        for member in members:
-            if member.filename in wanted and not member.is_dir():
-                with archive.open(member) as content:
-                    yield content
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # these expand without a bound
+            raise NotMailError("a zip that is not compressed by deflate; unpack it first")
+        yield member.filename, None if member.is_dir() else partial(archive.open, member)
 
 
-def _tar_members(file: IO[bytes], ham: bool) -> Iterator[IO[bytes]]:
+def _tar(file: IO[bytes], allowance: Allowance) -> _Entries:
     import tarfile
 
-    packed = _rewind(file)
-    with tarfile.open(fileobj=file, mode="r:") as archive:
-        members = archive.getmembers()
-        _check(packed, sum(member.size for member in members), len(members))
-        wanted = _wanted(archive.getnames(), ham)
-        for member in members:
-            if member.name in wanted and member.isfile() and (content := archive.extractfile(member)):
-                yield content
+    def check(size: int) -> None:
+        if not 0 <= size <= _MOST_TAR_HEADER_BYTES:
+            raise NotMailError(f"a tar with a header of more than {_MOST_TAR_HEADER_BYTES >> 10} kB")
 
+    def open_member(offset: int) -> IO[bytes]:
+        file.seek(offset)
+        one = tarfile.TarFile(fileobj=file)
+        return cast(IO[bytes], one.extractfile(cast(tarfile.TarInfo, one.next())))
 
-def _wanted(names: list[str], ham: bool) -> set[str]:
-    paths = {name: PurePosixPath(name.replace("\\", "/")[-1024:]) for name in names}
-    folders = {str(parent) for path in {path.parent for path in paths.values()} for parent in (path, *path.parents)}
-    skipped = {
-        folder for folder in folders - {"."} if is_skipped_folder(folder, ham=ham, is_folder=folders.__contains__)
-    }
-    return {
-        name
-        for name, path in paths.items()
-        if not is_leftover(path.name, ham=ham) and skipped.isdisjoint(map(str, path.parents))
-    }
+    file.seek(0)
+    archive = tarfile.TarFile(fileobj=cast(IO[bytes], _Watched(file, check)))
+    while member := archive.next():
+        archive.members.clear()  # type: ignore[attr-defined]
+        archive.pax_headers.clear()  # type: ignore[attr-defined]
+        allowance.spend(member.size if member.issparse() else 0, 1)
+        if member.isfile() or member.isdir():
+            yield member.name, partial(open_member, member.offset) if member.isfile() else None

@@ -1,69 +1,127 @@
 """The messages at a path. `train`, `check`, `forget` and the feedback folder all read through here."""
 
+import contextlib
 import io
 import os
 import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from spamd.errors import SpamdError, cause
-from spamd.mailboxes.mailbox import Found, Unreadable, read_mailbox
+from spamd.mailboxes.found import Found, LeftOut, Unreadable
+from spamd.mailboxes.mailbox import PEEKED_BYTES, PEEKED_FILES, Reading, holds_mail, read_mailbox
 from spamd.mailboxes.names import is_leftover, is_skipped_folder
+from spamd.mailboxes.place import Folder, Place
+
+LEADS_OUT = "a link that leads out of the folder"
+
+
+class Source(NamedTuple):
+    """One file."""
+
+    path: str
+    named: str = ""  # the folder that the user named, if it was found in one
+    within: str = ""  # links must not lead out of this
+    label: str = ""  # "spam" or "ham", if it is to be taught
+    everything: bool = False  # nothing is left out
+    listed_in: str = ""  # an index, whose lines each mean one message, and the message itself
+
+    @property
+    def reading(self) -> Reading:
+        named = self.named or self.path
+        teaching = "" if self.everything or self.listed_in else self.label
+        return Reading(
+            Place.of(self.path, named), teaching, bool(self.listed_in), lambda: _holds_mail(named, _moment())
+        )
+
+    def read(self) -> Iterator[Found]:
+        how = self.reading
+        if how.place.in_maildir and (objection := how.place.objection(how.teaching)):
+            yield LeftOut(self.path, objection, how.place.folder(how.teaching, is_mailbox=False))
+            return
+        try:
+            with _spooled(sys.stdin.buffer) if self.path == "-" else open_regular(self.path, self.within) as file:
+                for found in filter(None, read_mailbox(file, self.path, how)):
+                    yield found._replace(folder=Folder(self.listed_in)) if self.listed_in else found
+        except OSError as error:
+            yield Unreadable(self.path, describe(error), how.place.folder(how.teaching, is_mailbox=False))
 
 
 def open_regular(path: str, within: str = "") -> IO[bytes]:
     """Never waits for a FIFO, opens a device, or follows a link out of `within`. Raises OSError."""
-    flags = os.O_RDONLY | os.O_NONBLOCK
-    if within:
-        path, flags = os.path.realpath(path), flags | os.O_NOFOLLOW
-        if not path.startswith(within + os.sep):
-            raise OSError("a link that leads out of the folder")
-    if stat.S_ISDIR(mode := os.stat(path).st_mode):
-        raise OSError("a folder that cannot be listed, or a link to a folder")
-    if not stat.S_ISREG(mode):
-        raise OSError("not a regular file")
-    return io.FileIO(os.open(path, flags))
+    # Held by its place first, so that what is checked is what is opened, whatever is swapped meanwhile.
+    held = f"/proc/self/fd/{(descriptor := os.open(path, os.O_PATH))}"
+    try:
+        if within and not os.readlink(held).startswith(within.rstrip(os.sep) + os.sep):
+            raise OSError(LEADS_OUT)
+        if stat.S_ISDIR(mode := os.fstat(descriptor).st_mode):
+            raise OSError("a folder that cannot be listed, or a link to a folder")
+        if not stat.S_ISREG(mode):
+            raise OSError("not a regular file")
+        return io.FileIO(held)
+    finally:
+        os.close(descriptor)
 
 
 def describe(error: OSError) -> str:
     return error.strerror or cause(error)
 
 
-def list_files(path: str, *, ham: bool = False) -> Iterator[tuple[str, str]]:
-    """Each file at a path that a user named, with the folder that it must stay within."""
-    if not os.path.isdir(path):
-        yield path, ""
+def list_files(named: str, apart: Collection[str] = ()) -> Iterator[Source]:
+    """Each file at a path that a user named. Nothing at or below the real paths in `apart`."""
+    if not os.path.isdir(named):
+        yield Source(named)
         return
-    root = os.path.realpath(path)
-    folders = [path]
+    root = os.path.realpath(named)
+    folders = [(named, root)]
     while folders:
-        folder = folders.pop()
+        folder, real = folders.pop()
         try:
             with os.scandir(folder) as listing:
                 entries = {entry.name: entry for entry in listing}
         except OSError:
-            yield folder, root
+            yield Source(folder, named, root)
             continue
         inner = []
         for name, entry in sorted(entries.items()):
+            if apart and os.path.join(real, name) in apart:
+                continue
             if entry.is_dir(follow_symlinks=False):
-                if not is_skipped_folder(entry.path, ham=ham):
-                    inner.append(entry.path)
-            elif not is_leftover(name, ham=ham):
-                yield entry.path, root if entry.is_symlink() else ""
+                if not is_skipped_folder(entry.path):
+                    inner.append((entry.path, os.path.join(real, name)))
+            elif not is_leftover(name):
+                yield Source(entry.path, named, root if entry.is_symlink() else "")
         folders += reversed(inner)
 
 
-def read_file(path: str, within: str = "", *, single: bool = False, ham: bool = False) -> Iterator[Found]:
-    try:
-        with _spooled(sys.stdin.buffer) if path == "-" else open_regular(path, within) as file:
-            yield from read_mailbox(file, path, single=single, ham=ham)
-    except OSError as error:
-        yield Unreadable(path, describe(error))
+def _moment() -> int:
+    return int(time.monotonic()) // 2
+
+
+@lru_cache(maxsize=16)
+def _holds_mail(folder: str, _moment: int) -> bool:
+    """By the first few files of each of its folders. The answer is kept for a moment, since a folder can fill."""
+    heads: list[bytes] = []
+    folders = deque([folder])
+    for _ in range(PEEKED_FILES):
+        if not folders or len(heads) > PEEKED_FILES:
+            break
+        with contextlib.suppress(OSError), os.scandir(folders.popleft()) as listing:
+            for entry in islice(listing, PEEKED_FILES // 4):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif entry.is_file(follow_symlinks=False) and not is_leftover(entry.name):
+                    with contextlib.suppress(OSError), open_regular(entry.path) as file:
+                        heads.append(file.read(PEEKED_BYTES))
+    return holds_mail(heads)
 
 
 def _spooled(stream: IO[bytes]) -> IO[bytes]:

@@ -2,171 +2,241 @@
 
 import errno
 import io
-import re
-from collections.abc import Iterator
+import os
+import tempfile
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from typing import IO, NamedTuple
 
-from spamd.errors import NotMailError, cause
+from spamd.errors import NotMailError, TooMuchError, cause
+from spamd.mail.original import original_of
 from spamd.mail.raw import with_crlf
-from spamd.mail.stamp import unstamp
-from spamd.mailboxes.archives import open_archive
+from spamd.mailboxes import archives, formats, marks
+from spamd.mailboxes.compression import unpacker_for
+from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
+from spamd.mailboxes.mbox import ENVELOPE, Mbox
+from spamd.mailboxes.place import Place
+from spamd.mailboxes.roles import Role
 
 MOST_MESSAGE_BYTES = 128 << 20
+PEEKED_FILES, PEEKED_BYTES = 200, 8192
 _MOST_NESTING = 3
 _BLOCK = 1 << 20
 
-_NOT_MAIL: dict[bytes | tuple[bytes, ...], str] = {
-    b"%PDF-": "a PDF",
-    (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"<svg"): "an image",
-    b"{\\rtf": "an RTF document",
-    b"!BDN": "an Outlook data file; export its messages as .msg or mbox",
-    (b"Rar!\x1a", b"7z\xbc\xaf"): "an archive of a kind that is not read; use zip",
-}
-_HEADER = rb"[!-9;-~]{1,100}:"
-_BINARY = re.compile(rb"[\x00-\x08\x10-\x19]")
-_STARTS_AS_MAIL = re.compile(rb"(?:>?From [^\r\n]*[\r\n]+)?[A-Za-z][\w-]{1,60}:[ \t]")
-_LEADING_BLANKS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*+")
-_ENVELOPE = re.compile(rb"From (?![ \t]*:)[^\r\n]{0,500}\r?\n(?=>From |%b)" % _HEADER)
-# A line of prose may start with "From " too: a separator has a date, or nothing, and a header follows it.
-_SEPARATOR = re.compile(
-    rb"\nFrom (?:[^\r\n]{0,300}(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [\w ]{4,13} \d\d?:\d\d[^\r\n]{0,40}|-? ?)\r?\n"
-    rb"(?=>From |%b)" % _HEADER
-)
-# Thunderbird keeps what was deleted, or moved to Junk, until the mailbox is compacted.
-_EXPUNGED = re.compile(rb"(?:X-[^\n]*\n){0,3}?X-Mozilla-Status: \w{3}[89a-fA-F]")
-_EMLX = re.compile(rb"(\d{1,10}) *\r?\n(?=%b)" % _HEADER)
 
+class Reading(NamedTuple):
+    """What a file is read for."""
 
-class Mail(NamedTuple):
-    source: str  # the path, with #N inside a mailbox or archive
-    raw: bytes  # as the relay saw it, or would
-    verdict: str = ""  # what we stamped on it, if it came through the relay
-
-
-class Unreadable(NamedTuple):
-    source: str
-    cause: str
-
-
-Found = Mail | Unreadable
-
-
-class _How(NamedTuple):
-    single: bool
-    ham: bool
+    place: Place
+    teaching: str = ""  # "spam" or "ham"; with neither, nothing is left out
+    single: bool = False  # one message, whatever lines it holds
+    lies_among_mail: Callable[[], bool] = lambda: False
     depth: int = 0
 
 
-def read_mailbox(file: IO[bytes], source: str, *, single: bool = False, ham: bool = False) -> Iterator[Found]:
-    """With `single`, the file is one message, whatever lines it holds. With `ham`, Junk in an archive is left out.
+def read_mailbox(
+    file: IO[bytes], source: str, how: Reading, *, offset: int = 0, number: int = 1
+) -> Iterator[Found | None]:
+    """None stands for a pause, at which the caller can let other work have its turn.
 
-    Raises OSError if the machine fails; what is wrong with the file comes as Unreadable.
+    To go on in an mbox, give the `offset` and `number` of one of its messages. Raises OSError if the machine fails;
+    what is wrong with the file comes as Unreadable.
     """
-    found = _guarded(file, _How(single, ham))
-    first, second = next(found), next(found, None)
-    if second is None:
-        yield _named(first, source)
-        return
-    yield _named(first, f"{source}#1")
-    yield _named(second, f"{source}#2")
-    for number, content in enumerate(found, 3):
-        yield _named(content, f"{source}#{number}")
+    reader = _Reader(archives.Allowance(file.seek(0, os.SEEK_END)))
+    file.seek(offset)
+    held: Found | None = None  # the first, until it is known whether there are more
+    several = number > 1
+    for found in reader.whole(file, how, offset):
+        if found is None:
+            yield None
+        elif not (several or held):
+            held = found
+        else:
+            several = True
+            for each in filter(None, (held, found)):
+                yield (each._replace(alone=False) if isinstance(each, Mail) else each)._replace(
+                    source=f"{source}#{number}"
+                )
+                number += 1
+            held = None
+    if held:
+        yield held._replace(source=source)
 
 
-def _named(content: bytes | NotMailError, source: str) -> Found:
-    if isinstance(content, NotMailError):
-        return Unreadable(source, str(content))
-    if content.endswith(bytes(64)):
-        return Unreadable(source, "incomplete: it ends in zeros, as a download does before it is done")
-    return Mail(source, *unstamp(with_crlf(content)))
+def holds_mail(heads: Iterable[bytes]) -> bool:
+    """Whether files that begin so are mail, among which a bare text is a stray; or a collection of bare texts."""
+    mail = texts = 0
+    for head in heads:
+        start = formats.LEADING_BLANKS.match(head).end()  # type: ignore[union-attr]
+        packed = unpacker_for(head) and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
+        if packed or head.startswith(formats.OUTLOOK) or formats.EMLX.match(head) or formats.has_headers(head[start:]):
+            mail += 1
+        else:
+            texts += 1
+    return mail * 10 > texts
 
 
-def _guarded(file: IO[bytes], how: _How) -> Iterator[bytes | NotMailError]:
-    """At least one result."""
-    empty = True
-    try:
-        for content in _contents(file, how):
-            empty = False
-            yield content
-        if empty:
-            raise NotMailError("an archive or mailbox with no messages")
-    except NotMailError as error:
-        yield error
-    except Exception as error:  # each unpacker has exceptions of its own for damaged input
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+class _Reader:
+    def __init__(self, allowance: archives.Allowance) -> None:
+        self._allowance = allowance
+
+    def whole(self, file: IO[bytes], how: Reading, offset: int) -> Iterator[Found | None]:
+        try:
+            yield from self._guarded(file, how, offset)
+        except TooMuchError as error:
+            yield _refused(how, str(error))
+
+    def _guarded(self, file: IO[bytes], how: Reading, offset: int = 0) -> Iterator[Found | None]:
+        """At least one result."""
+        empty = True
+        try:
+            for found in self._contents(file, how, offset):
+                empty &= found is None
+                yield found
+            if empty:
+                raise NotMailError("an archive or mailbox with no messages")
+        except TooMuchError:
             raise
-        yield NotMailError(f"damaged or unreadable: {cause(error)}")
+        except NotMailError as error:
+            yield _refused(how, str(error))
+        except Exception as error:  # each unpacker has exceptions of its own for damaged input
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
+            yield _refused(how, f"damaged or unreadable: {cause(error)}")
 
-
-def _contents(file: IO[bytes], how: _How) -> Iterator[bytes | NotMailError]:
-    head = file.read(_BLOCK)
-    start = blanks.end() if (blanks := _LEADING_BLANKS.match(head)) else 0
-    if not _STARTS_AS_MAIL.match(head, start):
-        if not head[start:].strip():
-            raise NotMailError("an empty file")
-        if unpacked := _unpack(file, head, how):
-            yield from unpacked
+    def _contents(self, file: IO[bytes], how: Reading, offset: int) -> Iterator[Found | None]:
+        head = file.read(_BLOCK)
+        start = formats.LEADING_BLANKS.match(head).end()  # type: ignore[union-attr]
+        if refusal := formats.refusal(head):
+            raise NotMailError(refusal)
+        if not formats.STARTS_AS_MAIL.match(head, start) or archives.is_tar(head):
+            if not head[start:].strip():
+                raise NotMailError("an empty file")
+            if unpacked := self._unpacked(file, head, how):
+                yield from unpacked
+                return
+            if formats.is_binary(head):
+                raise NotMailError("not mail but binary data")
+            if emlx := formats.EMLX.match(head, start):
+                yield _from_emlx(_whole(file, head)[emlx.end() :], int(emlx[1]), how)
+                return
+        is_plain = how.depth == 0
+        if head.startswith(b"From ", start) and b"\n" not in head and b"\r" in head:  # the line ends of old Macs
+            file, head, start, is_plain = io.BytesIO(), with_crlf(_whole(file, head)[start:]), 0, False
+        envelope = ENVELOPE.match(head, start)
+        if not envelope or how.single or (how.place.in_maildir and how.place.name[:1].isdigit()):
+            content = _whole(file, head[envelope.end() if envelope else start :])
+            yield None
+            yield _message(content, how, marks.of_headers(content, mbox=False))
             return
-        if emlx := _EMLX.match(head, start):
-            rest = _whole(file, head)[emlx.end() :]
-            plist = rest.rfind(b"<?xml")
-            yield rest[:plist] if rest.rstrip().endswith(b"</plist>") and plist > 0 else rest[: int(emlx[1])]
-            return
-    if head.startswith(b"From ", start) and b"\n" not in head and b"\r" in head:  # the line ends of old Macs
-        file, head, start = io.BytesIO(), with_crlf(_whole(file, head)[start:]), 0
-    envelope = _ENVELOPE.match(head, start)
-    if envelope and not how.single:
-        messages = _split_mbox(file, head[envelope.end() :])
-        yield from (each for each in messages if not (how.ham and isinstance(each, bytes) and _EXPUNGED.match(each)))
-    else:
-        yield _whole(file, head[envelope.end() if envelope else start :])
+        for entry in Mbox(file, head[start:], offset + start, MOST_MESSAGE_BYTES).entries():
+            if entry is None:
+                yield None
+            elif entry.content is None:
+                yield _refused(how, _too_large(), is_mailbox=True)
+            else:
+                several = not entry.is_last or entry.offset > start
+                found = _message(entry.content, how, marks.of_headers(entry.content, mbox=True), is_mailbox=several)
+                yield found._replace(offset=entry.offset) if is_plain and several and isinstance(found, Mail) else found
+
+    def _unpacked(self, file: IO[bytes], head: bytes, how: Reading) -> Iterator[Found | None] | None:
+        """The contents of a container, or None for plain text."""
+        if head.startswith(formats.OUTLOOK):
+            from spamd.mailboxes.outlook import from_outlook
+
+            return iter([_message(from_outlook(_whole(file, head)), how, [])])
+        unpacker = unpacker_for(head)
+        if not (unpacker or archives.is_zip(head) or archives.is_tar(head)):
+            return None
+        # A tar only lays files end to end, so with its compression it is one level.
+        if how.depth >= _MOST_NESTING + archives.is_tar(head):
+            raise NotMailError(f"archives nested more than {_MOST_NESTING} deep")
+        file.seek(0)
+        if unpacker:
+            return self._decompressed(unpacker(file), how._replace(depth=how.depth + 1))
+        is_level = archives.is_zip(head) or not isinstance(file, tempfile.SpooledTemporaryFile)
+        return self._members(file, head, how._replace(depth=how.depth + is_level))
+
+    def _decompressed(self, blocks: Iterator[bytes], how: Reading) -> Iterator[Found | None]:
+        with tempfile.SpooledTemporaryFile(8 * _BLOCK) as plain:
+            yield from _copied(blocks, plain, self._allowance.spend)
+            yield from self._guarded(plain, how)
+
+    def _members(self, file: IO[bytes], head: bytes, how: Reading) -> Iterator[Found | None]:
+        with tempfile.SpooledTemporaryFile(8 * _BLOCK) as copy:
+            if type(file).__name__ == "ZipExtFile":  # each step back in it would decompress it anew
+                yield from _copied(iter(partial(file.read, _BLOCK), b""), copy, lambda _: None)
+                file = copy
+            members: list[archives.Member] = []
+            for member in archives.listed(file, head, self._allowance):
+                members += [member] if member else []
+                yield None
+            among_mail = holds_mail(map(_head_of, members[:: len(members) // PEEKED_FILES + 1]))
+            for member in members:
+                inner = how._replace(place=how.place.inside(member.name), lies_among_mail=lambda: among_mail)
+                with member.open() as content:
+                    for found in self._guarded(content, inner):
+                        yield found._replace(alone=False) if isinstance(found, Mail) and len(members) > 1 else found
 
 
-def _too_large() -> NotMailError:
-    return NotMailError(f"a message of more than {MOST_MESSAGE_BYTES >> 20} MB")
+def _copied(blocks: Iterable[bytes], target: IO[bytes], spend: Callable[[int], None]) -> Generator[None]:
+    for block in blocks:
+        spend(len(block))
+        target.write(block)
+        yield None
+    target.seek(0)
+
+
+def _head_of(member: archives.Member) -> bytes:
+    try:
+        with member.open() as content:
+            return content.read(PEEKED_BYTES)
+    except Exception:  # reported when its turn comes
+        return b""
+
+
+def _too_large() -> str:
+    return f"a message of more than {MOST_MESSAGE_BYTES >> 20} MB"
 
 
 def _whole(file: IO[bytes], head: bytes) -> bytes:
-    blocks = [head]
-    while block := file.read(_BLOCK):
-        blocks.append(block)
-        if len(blocks) * _BLOCK > MOST_MESSAGE_BYTES:
-            raise _too_large()
-    return b"".join(blocks)
+    whole = io.BytesIO()
+    for block in chain([head], iter(partial(file.read, _BLOCK), b"")):
+        if whole.write(block) and whole.tell() > MOST_MESSAGE_BYTES:
+            raise NotMailError(_too_large())
+    return whole.getvalue()
 
 
-def _split_mbox(file: IO[bytes], head: bytes) -> Iterator[bytes | NotMailError]:
-    pending = bytearray(head)
-    searched, oversized = 0, False
-    while True:
-        while separator := _SEPARATOR.search(pending, searched):
-            yield _too_large() if oversized else bytes(pending[: separator.start()])
-            del pending[: separator.end()]
-            searched, oversized = 0, False
-        if len(pending) > MOST_MESSAGE_BYTES:
-            del pending[:-1024]
-            oversized = True
-        searched = max(0, len(pending) - 1024)
-        if not (block := file.read(_BLOCK)):
-            break
-        pending += block
-    yield _too_large() if oversized else bytes(pending)
+def _from_emlx(rest: bytes, length: int, how: Reading) -> Found:
+    plist = rest.rfind(b"<?xml")
+    end = plist if rest[-100:].rstrip().endswith(b"</plist>") and plist > 0 else length
+    return _message(rest[:end], how, marks.of_emlx(rest[end:]))
 
 
-def _unpack(file: IO[bytes], head: bytes, how: _How) -> Iterator[bytes | NotMailError] | None:
-    """The contents of a container, or None for plain text."""
-    for magic, what in _NOT_MAIL.items():
-        if head.startswith(magic):
-            raise NotMailError(f"not mail but {what}")
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        from spamd.mailboxes.outlook import from_outlook
+def _refused(how: Reading, problem: str, *, is_mailbox: bool = False) -> Found:
+    """What would be left out anyway is no failure."""
+    objection = how.place.objection(how.teaching)
+    folder = how.place.folder(how.teaching, is_mailbox=is_mailbox)
+    return LeftOut("", objection, folder) if objection else Unreadable("", problem, folder)
 
-        return iter([from_outlook(_whole(file, head))])
-    members = open_archive(file, head, how.ham)
-    if members is None:
-        if len(_BINARY.findall(head, 0, 4096)) > 1 + min(len(head), 4096) // 200:
-            raise NotMailError("not mail but binary data")
-        return None
-    if how.depth == _MOST_NESTING:
-        raise NotMailError(f"archives nested more than {_MOST_NESTING} deep")
-    return (content for member in members for content in _guarded(member, how._replace(depth=how.depth + 1)))
+
+def _message(content: bytes, how: Reading, noted: list[Role], *, is_mailbox: bool = False) -> Found:
+    place, teaching = how.place, how.teaching
+    folder = place.folder(teaching, is_mailbox=is_mailbox)
+    if teaching and place.in_maildir:
+        maildir = "" if place.packed else os.path.join(place.named, *place.parts[:-1], "..")
+        noted = noted + marks.of_maildir_name(place.name, maildir)
+    if objection := place.objection(teaching) or place.objection_to(noted, teaching, is_mailbox=is_mailbox):
+        return LeftOut("", objection, folder)
+    if content.endswith(bytes(64)):
+        return Unreadable("", "incomplete: it ends in zeros, as a download does before it is done", folder)
+    raw, verdict, delivered = original_of(with_crlf(content))
+    if teaching and not formats.has_headers(raw) and _is_stray(raw, how):
+        return LeftOut("", "not mail: it has no mail headers", folder)
+    return Mail("", raw, verdict, b"" if delivered is raw else delivered, folder)
+
+
+def _is_stray(text: bytes, how: Reading) -> bool:
+    place = how.place
+    return formats.is_data(place.name, text) or (bool(place.parts) and how.lies_among_mail())

@@ -152,6 +152,7 @@ class Transaction:
             return self._setup.judge(self._message)
         except Exception as error:
             self._error = f"scoring: {error if isinstance(error, SpamdError) else fault(error)}"
+            self._context.tally.set("unscored_at", time.monotonic())
             return UNSCORED
 
     async def _decide(self, client_left: Callable[[], bool]) -> tuple[str, list[Reply]]:

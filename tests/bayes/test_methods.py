@@ -15,8 +15,8 @@ from spamd.bayes.features import Features, word_key
 from spamd.bayes.tokens import text_parse
 from spamd.bayes.verdict import Policy
 from spamd.config import Settings
-from spamd.evaluation.replay import scratch
 from spamd.learning.lesson import LABELS
+from spamd.learning.scratch import scratch
 from tests.support.daemon import checked, spamd
 from tests.support.learning import act, train
 from tests.support.mail import read_index, synthetic
@@ -31,8 +31,9 @@ def ready_made(text):
 def example(corpora, request):
     given = json.loads((Path(os.environ["SPAMD_CORPORA"]) / "textbook-examples.json").read_text())[request.param]
     with scratch(Settings(method=request.param, min_lessons=0)) as store:
+        store.workbench.begin()
         for label, text in given["train"]:
-            store.snapshot.add(ready_made(text), LABELS.index(label), None, 1)
+            store.workbench.add(ready_made(text), LABELS.index(label), None, 1)
 
         def log_likelihoods(text):
             counts = store.counts

@@ -13,11 +13,14 @@ import atheris
 with atheris.instrument_imports(include=["spamd"], exclude=["spamd.bayes", "spamd.mail.raw"]):
     from spamd.bayes.features import Extractor, preload
     from spamd.config import Settings
-    from spamd.mail.message import Message, read_identified
+    from spamd.mail.identity import former_identity, identity_of
+    from spamd.mail.message import Message, read_message
     from spamd.mail.raw import with_crlf
     from spamd.mail.stamp import Stamp
-    from spamd.mailboxes.mailbox import Mail, read_mailbox
-    from spamd.mailboxes.reports import unwrap
+    from spamd.mailboxes.found import Mail
+    from spamd.mailboxes.mailbox import Reading, read_mailbox
+    from spamd.mailboxes.place import Place
+    from spamd.mailboxes.reports import meant_by
     from spamd.relay import access
     from spamd.relay.data import DataDecoder, stuffed
     from spamd.relay.envelope import XFORWARD_ATTRIBUTES, Mailbox, attribute_commands, parse_ip, parse_xforward
@@ -61,16 +64,20 @@ def data(stream):
 
 
 def mime(data):
-    _, read = read_identified(with_crlf(data))
+    read = read_message(with_crlf(data))
+    assert identity_of(read) != former_identity(with_crlf(data))
     assert Message.unpack(read.pack()) == read
     EXTRACTOR.features(read)
 
 
 def mailbox(data):
-    for found in read_mailbox(io.BytesIO(data), "file"):
+    for found in read_mailbox(io.BytesIO(data), "file", Reading(Place("folder", ("file",)), "spam")):
+        is_plain = data.startswith(b"From ") and b"ustar" not in data
+        assert not (is_plain and getattr(found, "cause", "").startswith("damaged"))  # a fault that was caught
         if isinstance(found, Mail):
             assert found.raw == with_crlf(found.raw)
-            unwrap(found)
+            for is_report in (True, False):
+                list(meant_by(found, "spam", is_report=is_report))
 
 
 SEEDS = {

@@ -268,7 +268,7 @@ class Bench:
 
     def crashes(self):
         yield (
-            "200 kills while learning: none lost or doubled; mid-transaction",
+            "200 kills while learning: none lost or doubled; between the ledger's commit and the counts'",
             crash_while_learning(self._folder / "crash", 200),
         )
 

@@ -12,9 +12,11 @@ from spamd.evaluation import replay
 from spamd.evaluation.replay import Sample
 from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
+from spamd.learning.scratch import scratch
 from spamd.learning.snapshot import model_for
 from spamd.learning.teaching import Act, study, teach
 from spamd.mail.message import Message, Part
+from spamd.mailboxes.found import Mail
 from tests.benchmarks.common import SETS, public_sets, table, workplace
 from tests.support.daemon import Daemon, eventually, spamd, status_of
 from tests.support.mail import on_the_wire, read_index
@@ -78,7 +80,7 @@ def lopsided(samples):
     for seed in range(3):
         shuffled = random.Random(seed).sample(samples, len(samples))
         spam, ham = of(shuffled, SPAM), of(shuffled, HAM)
-        with replay.scratch(SETTINGS) as store:
+        with scratch(SETTINGS) as store:
             replay.train(store, spam[:950] + ham[:60])
             tagged += sum(is_wrong(store, sample) for sample in ham[60:])
             caught += sum(not is_wrong(store, sample) for sample in spam[950:])
@@ -148,13 +150,14 @@ def main():
         for name in SETS:
             index = read_index(corpora / name / "index")
             samples = [
-                Sample(str(path), LABELS.index(label), study(on_the_wire(path), EXTRACTOR)) for label, path in index
+                Sample(str(path), LABELS.index(label), study(Mail("", on_the_wire(path)), EXTRACTOR))
+                for label, path in index
             ]
             shuffled = random.Random(0).sample(samples, len(samples))
             train, test = shuffled[::2], shuffled[1::2]
             rows["order"].append([name, *orders(train, test)])
             rows["lopsided"].append([name, *lopsided(samples)])
-            with replay.scratch(SETTINGS) as store:
+            with scratch(SETTINGS) as store:
                 replay.train(store, train)
                 rows["padding"].append([name, *padding(store, train, test)])
                 rows["corrections"].append([name, *corrections(store, test)])

@@ -51,9 +51,8 @@ def test_a_mistake_gives_one_line_that_names_it(arguments, named, tmp_path):
 
 def test_train_check_forget(tmp_path, boxes):
     state = tmp_path / "state"
-    assert (
-        spamd("train", "--state", state, *boxes).stdout == "600 learned\nThe model has 300 spam and 300 ham lessons\n"
-    )
+    shown = spamd("train", "--state", state, *boxes).stdout
+    assert shown.startswith("600 learned\nThe model has 300 spam and 300 ham lessons\n")
     assert spamd("train", "--state", state, *boxes).stdout.startswith("600 already known")
     (folder := tmp_path / "many").mkdir()
     for n in range(700):

@@ -142,7 +142,7 @@ def test_a_commit_whose_answer_is_lost_counts_once(host, monkeypatch):
 
     def losing(self, sql, *parameters):
         rows = query(self, sql, *parameters)
-        if sql == "COMMIT" and self._in_transaction and store.counts.token is None:
+        if sql == "COMMIT" and self._in_transaction and store.counts.lessons == (200, 201):
             raise LedgerError("the connection was lost")
         return rows
 

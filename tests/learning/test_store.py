@@ -154,7 +154,7 @@ def test_rollback(open_store):
 def test_a_bad_snapshot_is_rebuilt(open_store, damage):
     store = open_store()
     train(store, lessons(10))
-    path, stale = store.snapshot.path, store.snapshot.path.read_bytes()
+    path, stale = store.workbench.path, store.workbench.path.read_bytes()
     train(store, lessons(20, 10))
     before, data = contents(store.counts), path.read_bytes()
     path.unlink()

@@ -6,12 +6,12 @@ import pytest
 
 from spamd.bayes.features import word_key
 from spamd.bayes.tokens import text_parse, words_of
-from spamd.mail.message import Message, read_identified, read_message
+from spamd.mail.message import Message, read_message
 from spamd.mail.raw import with_crlf
-from spamd.mailboxes.files import list_files, read_file
-from spamd.mailboxes.mailbox import Mail
+from spamd.mailboxes.files import list_files
+from spamd.mailboxes.found import Mail
 from tests.support.hostile import HOSTILE, in_base64
-from tests.support.learning import EXTRACTOR
+from tests.support.learning import EXTRACTOR, identity
 from tests.support.mail import message, multipart, on_the_wire, read_index
 
 
@@ -107,10 +107,10 @@ def test_identity_survives_delivery_and_tells_messages_apart():
     raw = message("From here on\n>From there\nend", "Prices")
     delivered = b"Return-Path: <a@b>\r\nStatus: RO\r\n" + raw.replace(b"\nFrom h", b"\n>From h") + b"\r\n\r\n"
     same = [raw, delivered, raw.replace(b"Subject: ", b"Subject: [SPAM] "), raw.replace(b"Subject: ", b"Subject:\r\n ")]
-    assert len({read_identified(copy)[0] for copy in same}) == 1
+    assert len({identity(copy) for copy in same}) == 1
     assert len({EXTRACTOR.features(read_message(copy)).keys.tobytes() for copy in same}) == 1
     others = [raw, raw.replace(b"end", b"End"), raw.replace(b"Prices", b"Prizes"), raw.replace(b"<one", b"<two")]
-    assert len({read_identified(other)[0] for other in others}) == 4
+    assert len({identity(other) for other in others}) == 4
 
 
 def test_attachment_bodies_are_not_stored():
@@ -166,8 +166,8 @@ def disagreements(raws):
 
 
 def test_every_real_sample_is_read_as_the_standard_library_reads_it(corpora):
-    files = [path for path, _ in list_files(str(corpora / "mime-samples")) if "LICENSE" not in path]
-    found = [item for path in files for item in read_file(path)]
+    files = [file for file in list_files(str(corpora / "mime-samples")) if "LICENSE" not in file.path]
+    found = [item for file in files for item in file.read()]
     assert len(found) == len(files) == 150 and [item for item in found if not isinstance(item, Mail)] == []
     compared, different = disagreements((mail.source, mail.raw) for mail in found)
     assert compared > 100 and different == {}

@@ -17,7 +17,7 @@ _EACH = 30
 
 
 def crash_while_learning(state, kills, seed=0):
-    """Asserts that no logged lesson is lost and none counts twice. Returns how many kills tore the counts."""
+    """Asserts that no logged lesson is lost and none counts twice. Returns how many left the counts behind."""
     chance, logged, torn = random.Random(seed), Counter(), 0
     for turn in range(kills):
         daemon = Daemon(state, "127.0.0.1:9")
@@ -29,7 +29,7 @@ def crash_while_learning(state, kills, seed=0):
         daemon.kill()
         logged.update(event["identity"] for event in daemon.events("learned"))
         with contextlib.closing(Store(Settings(state=state))) as store:
-            torn += store.snapshot.current().token is None
+            torn += store.workbench.token() != store.local.head().token
             assert {lesson.identity for lesson in store.local.select("label >= 0")} >= logged.keys()
     with Daemon(state, "127.0.0.1:9") as daemon:
         eventually(lambda: sum(status_of(state)["lessons"].values()) == kills * _EACH)

@@ -3,15 +3,22 @@
 import time
 
 from spamd.bayes.features import Extractor
-from spamd.evaluation.replay import scratch
 from spamd.learning.review import Review
+from spamd.learning.scratch import scratch
 from spamd.learning.teaching import Act, study, teach
+from spamd.mail.identity import identity_of
+from spamd.mail.message import read_message
+from spamd.mailboxes.found import Mail
 
 EXTRACTOR = Extractor(words_only=False)
 
 
+def identity(raw):
+    return identity_of(read_message(raw))
+
+
 def act(raw, label, extractor=EXTRACTOR):
-    return Act(study(raw, extractor), label, "test", time.time())
+    return Act(study(Mail("test", raw), extractor), label, "test", time.time())
 
 
 def train(store, acts):
@@ -20,7 +27,7 @@ def train(store, acts):
 
 
 def judged(store, raw):
-    return store.model.judge(store.counts, study(raw, store.model.extractor).features)
+    return store.model.judge(store.counts, study(Mail("test", raw), store.model.extractor).features)
 
 
 def contents(counts):
@@ -32,6 +39,7 @@ def contents(counts):
 
 def assert_counts_equal_ledger(store):
     with scratch(store.settings) as fresh:
+        fresh.workbench.begin_empty()
         for lesson, features in store.lessons_with_features():
-            fresh.snapshot.add(features, lesson.label, None, lesson.weight)
+            fresh.workbench.add(features, lesson.label, None, lesson.weight)
         assert contents(store.counts) == contents(fresh.counts)

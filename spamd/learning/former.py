@@ -1,0 +1,48 @@
+"""Finds the lessons that release 0.1 stored, from any copy of their messages.
+
+It hashed a message's bytes. This index, beside the local ledger, has each such lesson's identity of today, worked out
+from its stored text. A lesson itself moves to that identity when it is next taught.
+"""
+
+from collections.abc import Sequence
+
+from spamd.learning.ledger import Ledger, batches
+from spamd.mail.identity import FORMER_LENGTH, identity_of
+from spamd.mail.message import Message
+
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS former (former TEXT PRIMARY KEY, identity TEXT)",
+    "CREATE INDEX IF NOT EXISTS former_by_identity ON former (identity)",
+)
+_IS_FORMER = f"length(identity) = {FORMER_LENGTH}"
+
+
+class FormerIdentities:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._database = ledger, ledger.database
+        self._complete_at = 0  # a revision
+
+    def exist(self) -> bool:
+        return bool(self._database.query(f"SELECT 1 FROM lessons WHERE {_IS_FORMER} LIMIT 1"))
+
+    def of(self, identities: Sequence[str]) -> dict[str, str]:
+        """Each former identity of these, with that of today."""
+        self.catch_up()
+        found: dict[str, str] = {}
+        for batch in batches(identities, 500) if self._database.has_table("former") else ():
+            sql = f"SELECT former, identity FROM former WHERE identity IN ({', '.join('?' * len(batch))})"
+            found.update(self._database.query(sql, *batch))
+        return found
+
+    def catch_up(self) -> None:
+        database, revision = self._database, self._ledger.head().revision
+        since = self._complete_at if self._complete_at <= revision else 0  # a restored ledger can go back
+        sql = f"SELECT identity FROM lessons WHERE revision >= ? AND label IS NOT NULL AND {_IS_FORMER}"
+        sql += " AND identity NOT IN (SELECT former FROM former)" * database.has_table("former")
+        for batch in batches((former for (former,) in database.query(sql, since)), 1000):
+            rows = [(former, identity_of(Message.unpack(text))) for former, text in self._ledger.texts(batch).items()]
+            with database.writing():
+                for statement in _SCHEMA:
+                    database.query(statement)
+                database.write("REPLACE INTO former VALUES (?, ?)", rows)
+        self._complete_at = revision

@@ -1,0 +1,77 @@
+"""The folders that are watched, and what a file in each of them means."""
+
+import glob
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from spamd.config import Settings
+from spamd.mailboxes.files import LEADS_OUT
+from spamd.state import State
+
+
+class Root(NamedTuple):
+    path: str
+    label: str  # spam, ham, or nothing to forget
+    within: str  # links must not lead out of it
+    filed: bool = False  # a user's own mailbox, where mail also lands without anyone's doing
+    refusal: str = ""  # why nothing in it is learned
+
+    def named(self, path: str) -> str:
+        """What the user chose: the very thing that was dropped, unless it is part of a store."""
+        name = path[len(self.path) + 1 :].partition("/")[0]
+        if self.filed or not name:
+            return self.path
+        signs = ("Inbox", "INBOX", "cur") if name.startswith(".") else ("Inbox", "INBOX")
+        is_store = any(os.path.lexists(f"{self.path}/{sign}") for sign in signs)
+        return self.path if is_store else f"{self.path}/{name}"
+
+    def holds_reports(self, path: str, *, is_junk: bool) -> bool:
+        """Whether this is where a report is put or delivered, and not part of a mailbox that was copied here."""
+        if os.path.dirname(path) == self.path:
+            return True
+        maildir, kind = os.path.split(os.path.dirname(path))
+        only_reports = self.label != "ham" and not is_junk  # as far as the names tell
+        if kind != "new":
+            return only_reports and kind != "cur"
+        # A Maildir that takes reports has no subfolders, and mostly nobody has read mail in it.
+        if os.path.basename(maildir).startswith(".") or _has_entry(maildir, hidden_folder=True):
+            return False
+        return only_reports or not _has_entry(f"{maildir}/cur", hidden_folder=False)
+
+
+def _has_entry(folder: str, *, hidden_folder: bool) -> bool:
+    try:
+        with os.scandir(folder) as listing:
+            return any(not hidden_folder or (entry.name.startswith(".") and entry.is_dir()) for entry in listing)
+    except OSError:
+        return False
+
+
+def find_roots(settings: Settings) -> Iterator[Root]:
+    for label, patterns in (("spam", settings.watch_spam), ("ham", settings.watch_ham)):
+        for pattern in patterns:
+            own = _own_part(pattern)
+            for path in filter(os.path.isdir, glob.glob(str(pattern), recursive=True)):
+                path = os.path.normpath(path)
+                place = os.path.normpath(os.path.join(os.path.realpath(own), os.path.relpath(path, own)))
+                yield Root(path, label, place, True, "" if os.path.realpath(path) == place else LEADS_OUT)
+    feedback = str(State(settings).feedback)
+    whole = os.path.realpath(feedback)
+    yield Root(feedback, "", whole, refusal="not in the spam, ham or forget folder")
+    for name, label in (("spam", "spam"), ("ham", "ham"), ("forget", "")):
+        is_inside = os.path.realpath(f"{feedback}/{name}").startswith(whole + os.sep)
+        yield Root(f"{feedback}/{name}", label, whole, refusal="" if is_inside else LEADS_OUT)
+
+
+def _own_part(pattern: Path) -> Path:
+    """The part of a glob whose links are the postmaster's. Below it, a user could point one at somebody else's mail."""
+    own = Path(pattern.anchor)
+    for name in pattern.parts[1:-1]:
+        step = own / name
+        is_foreign = os.path.islink(step) and os.lstat(step).st_uid not in (0, os.geteuid())
+        if glob.has_magic(name) or is_foreign or (name.startswith(".") and os.path.islink(step)):
+            break
+        own = step
+    return own

@@ -1,0 +1,81 @@
+"""A stored copy as it was before any filter saw it: without our stamp, a subject tag or SpamAssassin's wrapper."""
+
+import re
+from typing import NamedTuple
+
+from spamd.mail import headers
+from spamd.mail.charset import Decoder
+from spamd.mail.message import read_headers
+from spamd.mail.mime import Walk
+from spamd.mail.raw import with_crlf
+from spamd.mail.stamp import encoded_words, unstamp
+
+_MOST_WRAPPERS = 3
+_LONGEST_TAG = 60
+_ORIGINAL_PART = b"x-spam-type=original"
+_WRAPPER_BYTES = 1 << 16  # SpamAssassin's headers and report lie within these
+_KEPT_SUBJECT = re.compile(rb"\nX-(?:Original-)?Spam-(?:Prev|Orig)-Subject:", re.I)
+_SUBJECT = re.compile(rb"^subject[ \t]*+:.*+(?:\n[ \t].*+)*+", re.I | re.M)
+
+
+class Original(NamedTuple):
+    raw: bytes
+    verdict: str  # what we stamped on it, if it came through the relay
+    delivered: bytes  # without our own marks, but still with the other filters'
+
+
+def original_of(stored: bytes) -> Original:
+    raw, verdict = _without_ours(stored)
+    delivered = raw
+    for _ in range(_MOST_WRAPPERS):
+        if not (inner := _unwrapped(raw)):
+            break
+        raw, inner_verdict = _without_ours(inner)
+        verdict = verdict or inner_verdict
+    return Original(_with_kept_subject(raw), verdict, delivered)
+
+
+def _without_ours(stored: bytes) -> tuple[bytes, str]:
+    raw, verdict, tag = unstamp(stored)
+    if tag and (subject := _one_line(_first_headers(raw).get("subject", ""))).startswith(tag := _one_line(tag)):
+        raw = _with_subject(raw, subject.removeprefix(tag))
+    return raw, verdict
+
+
+def _unwrapped(raw: bytes) -> bytes:
+    """`report_safe` 1 attaches the message to a report, and 2 attaches it as plain text."""
+    if raw.find(_ORIGINAL_PART, 0, _WRAPPER_BYTES) < 0:
+        return b""
+    decoder = Decoder()
+    _, fields, body = read_headers(raw, decoder)
+    leaves = Walk(decoder, descend=False).leaves(raw, body, len(raw), fields)
+    if len(leaves) != 2 or raw.find(_ORIGINAL_PART, leaves[0].end, leaves[1].start) < 0:
+        return b""
+    return with_crlf(leaves[1].content(len(raw)))
+
+
+def _with_kept_subject(raw: bytes) -> bytes:
+    """A site can choose any tag, but its filter keeps the old subject in a header."""
+    if _KEPT_SUBJECT.search(raw, 0, headers.HEADER_BUDGET) or _KEPT_SUBJECT.match(b"\n" + raw[:40]):
+        fields = _first_headers(raw)
+        subject = _one_line(fields.get("subject", ""))
+        for name, value in fields.items():
+            if name.endswith(("spam-prev-subject", "spam-orig-subject")):
+                kept = _one_line(value).replace("(nonexistent)", "")
+                if subject.endswith(kept) and len(subject) - len(kept) <= _LONGEST_TAG:
+                    return _with_subject(raw, kept)
+    return raw
+
+
+def _first_headers(raw: bytes) -> dict[str, str]:
+    return read_headers(raw, Decoder())[1]
+
+
+def _one_line(value: str) -> str:
+    return " ".join(value.split())
+
+
+def _with_subject(raw: bytes, subject: str) -> bytes:
+    field = _SUBJECT.search(raw, 0, headers.split(raw, 0, len(raw))[1])
+    line = f"Subject: {encoded_words(subject.strip())}\r".encode()
+    return raw[: field.start()] + line + raw[field.end() :] if field else raw
