@@ -20,6 +20,7 @@ from spamd.learning.teaching import roll_back
 from spamd.learning.traces import copies_in_feedback, other_ledgers_with
 from spamd.learning.training import Training, studied
 from spamd.mailboxes.files import Source
+from spamd.mailboxes.reports import MAY_BE_REPORT
 from spamd.parallel import each_message
 
 _ERASE_SECONDS = 10.0
@@ -108,17 +109,19 @@ def _say_changes(training: Training, failures: Failures) -> bool:
 
 def _say_folders(training: Training, failures: Failures) -> None:
     rows: list[tuple[object, ...]] = []
-    for (label, name), account in training.accounts.items():
+    for (label, name), account in sorted(training.accounts.items(), key=lambda item: (item[0][0] == "ham", item[0][1])):
         causes = account.left_out
-        why = "; ".join(cause if len(causes) == 1 else f"{count:,}: {cause}" for cause, count in causes.items())
-        rows.append((name, label, f"{account.changes.total():,}", f"{causes.total():,}", why))
+        lead: tuple[str, ...] = (name, label, f"{account.changes.total():,}")
+        for cause, count in causes.most_common() or [("", 0)]:
+            rows.append((*lead, f"{count:,}", cause))
+            lead = ("", "", "")
     if rows:
         say()
         table([("folder", "as", "learned", "left out", "why"), *rows], "<<>><")
     if sum(account.left_out.total() for account in training.accounts.values()) > failures.count:
         say()
         say("To learn a folder or file that was left out, name it directly. --all leaves nothing out.")
-    if any("report" in cause for account in training.accounts.values() for cause in account.left_out):
+    if any(cause == MAY_BE_REPORT for account in training.accounts.values() for cause in account.left_out):
         say("If a folder holds users' reports, --reports learns the messages that are attached to them.")
 
 

@@ -30,6 +30,7 @@ _FORWARD_LINE = re.compile(
 _QUOTED_SENDER = re.compile(
     r"\b(?:from|von|de|da|van|fra|från|od|lähettäjä|от|发件人|寄件者|差出人)\*? ?[:\uff1a]", re.I
 )
+MAY_BE_REPORT = "a forward, which may be a user's report"
 _INLINE = "a message forwarded inline, which would teach its reporter's own words: forward it as an attachment"
 
 
@@ -48,7 +49,7 @@ def meant_by(mail: Mail, label: str, *, is_report: bool, everything: bool = Fals
         elif not (attached and label):  # a report can have been taught as itself, so forgetting means that too
             yield mail
     elif label == "spam" and not (everything or mail.folder.fits) and _may_be_report(mail):
-        yield LeftOut(mail.source, "a forward, which may be a user's report", mail.folder)
+        yield LeftOut(mail.source, MAY_BE_REPORT, mail.folder)
     else:
         yield mail
 
