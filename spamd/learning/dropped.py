@@ -49,6 +49,7 @@ class Dropped:
         self._fresh: list[str] = []
         self._causes: set[str] = set()
         self.moved_from: str | None = None  # a key
+        self.is_one_message = False  # known once it has been read
         self.steps = self._guarded()
 
     @property
@@ -123,6 +124,7 @@ class Dropped:
             if number == done and own and own == last.last_digest:
                 continue
             self._fresh = []
+            self.is_one_message = isinstance(found, Mail) and found.alone
             if number == done and last.fresh:
                 before.difference_update(last.fresh.split())
                 yield Outgrown({identity: self._receipt(identity) for identity in last.fresh.split()})
@@ -157,7 +159,8 @@ class Dropped:
             meant = meant_by(
                 found, root.label, is_report=found.alone and root.holds_reports(file.path, is_junk=is_junk)
             )
-        for mail in meant:
+        for count, mail in enumerate(meant):
+            self.is_one_message &= not count
             yield None
             if not isinstance(mail, Mail):
                 self.report(mail)

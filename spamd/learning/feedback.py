@@ -9,6 +9,8 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import TypeVar
 
 from spamd.errors import SpamdError
 from spamd.learning.dropped import Dropped, Outgrown, Taught
@@ -22,24 +24,41 @@ from spamd.log import fault, log
 from spamd.mailboxes.found import Unreadable
 from spamd.tally import Tally
 
-_STEP_SECONDS = 0.25
-_LONG_SECONDS = 0.1  # of CPU: a file that takes more is read apart from the files that came with it
+T = TypeVar("T")
+
+_STEP_SECONDS = 0.2  # of CPU, for reading
+_STEP_WORK = BATCH_WORK // 2
+_LONG_SECONDS = 0.03  # of CPU: a file that takes more is read apart from the files that came with it
+_BEFORE_WAITING_SECONDS = 0.25  # the same if it would have to wait for a place: enough for a message of 25 MB
 _MOST_LONG = 3  # files being read at once, each of which can hold its largest message in memory
+_TURNS_BEFORE_LONG = 3
+_SMALL_BYTES = 1 << 17
 _A_FEW = 5
 
 
 @dataclass
 class _Job:
+    """Files that came together, or one long file."""
+
     files: deque[File]
     bulk: bool
+    is_long: bool = False
     reading: Dropped | None = None
     spent: float = 0.0  # on that file
-    is_long: bool = False
     acts: int = 0
     # In hand, in the order in which they are dealt with.
     outgrown: list[tuple[Dropped, Outgrown]] = field(default_factory=list)
     taught: list[tuple[Dropped, Taught]] = field(default_factory=list)
     finished: list[Dropped] = field(default_factory=list)
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self.reading or self.files)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Only when a mailbox has given many messages, or all, is it known whether they are training or corrections."""
+        return self.is_long and self.has_more and not self.bulk
 
 
 class Feedback:
@@ -48,13 +67,15 @@ class Feedback:
         self._seen = Seen(store.local.database, store.state.feedback)
         self.watcher = Watcher(store.state.feedback, wake)
         self.scanner = Scanner(store.settings, self._seen, self.watcher)
-        self._jobs: deque[_Job] = deque()
+        self._short: deque[_Job] = deque()
+        self._long: deque[_Job] = deque()
         self._later: deque[_Job] = deque()  # long files that wait for a place
+        self._short_turns = 0
         self._queued: dict[str, float] = {}  # paths, with the time since when, oldest first
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs)
+        return bool(self._short or self._long or self._later)
 
     @property
     def waiting(self) -> int:
@@ -71,40 +92,35 @@ class Feedback:
         self._queued |= dict.fromkeys((file.path for file in files), time.monotonic())
         groups: defaultdict[str, list[File]] = defaultdict(list)
         for file in files:
-            groups[_group_of(file) if len(files) > BULK else ""].append(file)
+            groups[_group_of(file)].append(file)
         # In front, and then in turn: a correction does not wait for a mailbox that was dropped before it, or with it.
-        for group in sorted(groups.values(), key=len, reverse=True):
-            bulk = len(files) > BULK and len(group) > _A_FEW
-            self._jobs.appendleft(_Job(deque(reversed(group) if len(group) > BULK else group), bulk))
+        for group in sorted(groups.values(), key=len)[::-1]:
+            order = sorted(
+                reversed(group) if len(group) > BULK else group, key=lambda file: file.stamp[0] > _SMALL_BYTES
+            )
+            self._short.appendleft(_Job(deque(order), bulk=len(files) > BULK and len(group) > _A_FEW))
         if not (self.waiting or self.scanner.is_looking):
             self._seen.drop(self.scanner.vanished())
 
     def step(self) -> None:
         """Learn one batch. Raises LedgerError, and then loses nothing."""
-        job = self._jobs[0]
-        if not (job.outgrown or job.taught or job.finished):
+        while self._later and len(self._long) < _MOST_LONG:
+            self._long.append(self._later.popleft())
+        is_longs_turn = self._long and (not self._short or self._short_turns >= _TURNS_BEFORE_LONG)
+        self._short_turns = 0 if is_longs_turn or not self._long else self._short_turns + 1
+        jobs = self._long if is_longs_turn else self._short
+        job = jobs[0]
+        if job.is_undecided or not (job.outgrown or job.taught or job.finished):
             self._gather(job)
-        while job.outgrown:
-            dropped, outgrown = job.outgrown[0]
-            if identities := retract(self._store, outgrown.made, dropped.file.path):
-                log.info("retracted", file=dropped.file.path, identities=identities)
-            del job.outgrown[0]
-        if job.taught:
-            self._teach(job.taught, job.bulk)
-            job.taught = []
-        self._close(job.finished)
-        job.finished = []
-        self._jobs.popleft()
-        if job.reading and job.spent > _LONG_SECONDS and not job.is_long:
-            self._set_apart(job)
-        if job.reading or job.files:
-            self._jobs.append(job)
-        if self._later and self._has_room():
-            self._jobs.append(self._later.popleft())
+        if not job.is_undecided:
+            self._deal_with(job)
+        jobs.popleft()
+        if job.has_more or job.taught:
+            jobs.append(job)
 
     def _gather(self, job: _Job) -> None:
         deadline, work = time.thread_time() + _STEP_SECONDS, 0
-        while (job.reading or job.files) and work < BATCH_WORK // 2 and (began := time.thread_time()) < deadline:
+        while job.has_more and work < _STEP_WORK and (began := time.thread_time()) < deadline:
             if not job.reading:
                 job.reading, job.spent = Dropped(job.files[0], self._store, self._seen, self.scanner), 0.0
                 job.files.popleft()
@@ -124,24 +140,41 @@ class Feedback:
             elif step:
                 job.taught.append((dropped, step))
                 job.acts += not step.act.again
-                job.bulk |= job.acts > BULK
                 work += work_of(step.act.study)
             job.spent += time.thread_time() - began
-            # Only when it has given many messages is it known whether they are corrections or training.
-            if job.spent > _LONG_SECONDS and not job.is_long and (job.bulk or not job.taught):
-                break
+            # One message can take a while too, but once it is read there is nothing to gain.
+            patience = _LONG_SECONDS if len(self._long) < _MOST_LONG else _BEFORE_WAITING_SECONDS
+            is_slow = job.spent > patience and not dropped.is_one_message
+            if not job.is_long and (is_slow or (isinstance(step, Taught) and step.number > BULK // 2)):
+                self._set_apart(job, dropped)
+        job.bulk |= job.acts > BULK
 
-    def _has_room(self) -> bool:
-        return sum(job.is_long for job in self._jobs) < _MOST_LONG
-
-    def _set_apart(self, job: _Job) -> None:
-        dropped, job.reading = job.reading, None
-        assert dropped
-        if self._has_room():
-            self._jobs.append(_Job(deque(), job.bulk, dropped, is_long=True, acts=job.acts))
+    def _set_apart(self, job: _Job, dropped: Dropped) -> None:
+        own = _Job(deque(), job.bulk, is_long=True, reading=dropped)
+        own.outgrown, job.outgrown = _parted(job.outgrown, dropped)
+        own.taught, job.taught = _parted(job.taught, dropped)
+        own.acts = sum(not taught.act.again for _, taught in own.taught)
+        job.reading, job.acts = None, job.acts - own.acts
+        if len(self._long) < _MOST_LONG:
+            self._long.appendleft(own)
         else:
             dropped.steps.close()
             self._later.append(_Job(deque([dropped.file]), job.bulk, is_long=True))
+
+    def _deal_with(self, job: _Job) -> None:
+        while job.outgrown:
+            dropped, outgrown = job.outgrown[0]
+            if identities := retract(self._store, outgrown.made, dropped.file.path):
+                log.info("retracted", file=dropped.file.path, identities=identities)
+            del job.outgrown[0]
+        if job.taught:
+            works = accumulate(work_of(taught.act.study) for _, taught in job.taught)
+            count = 1 + sum(work < _STEP_WORK for work in works)
+            self._teach(job.taught[:count], job.bulk)
+            del job.taught[:count]
+        if not job.taught:
+            self._close(job.finished)
+            job.finished = []
 
     def _teach(self, items: list[tuple[Dropped, Taught]], bulk: bool) -> None:
         try:
@@ -187,6 +220,13 @@ class Feedback:
             self._queued.pop(dropped.file.path, None)
             if not os.path.lexists(dropped.file.path):
                 self.scanner.note_missing(dropped.key)
+
+
+def _parted(
+    items: list[tuple[Dropped, T]], dropped: Dropped
+) -> tuple[list[tuple[Dropped, T]], list[tuple[Dropped, T]]]:
+    """Those of that file, and the others."""
+    return [item for item in items if item[0] is dropped], [item for item in items if item[0] is not dropped]
 
 
 def _group_of(file: File) -> str:

@@ -10,7 +10,7 @@ EMLX = re.compile(rb"(\d{1,10}) *\r?\n(?=%b)" % HEADER)
 STARTS_AS_MAIL = re.compile(rb"(?:>?From [^\r\n]*[\r\n]+)?[A-Za-z][\w-]{1,60}:[ \t]")
 LEADING_BLANKS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*+")
 
-_COPY = "copy the mail out with `doveadm backup -u USER maildir:FOLDER`, and name that folder"
+_COPY = "copy the mail out with `doveadm backup -u USER mbox:FOLDER`, and name that folder"
 _EXPORT = "export its messages as mbox"
 _REFUSED = {
     rb"%PDF-": "not mail but a PDF",

@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from tests.support.daemon import Wire, eventually, free_port, shipped, status_of
+from tests.support.daemon import Wire, checked, eventually, free_port, shipped, spamd, status_of
 from tests.support.dovecot import USER
+from tests.support.learning import identity
 from tests.support.mail import message, multipart, synthetic
 from tests.support.postfix import Postfix
 
@@ -180,3 +181,35 @@ def test_saved_copies_expire_though_they_are_read(open_folder, needs):
     assert copy.exists()
     tmpfiles("--clean", 31)
     assert not copy.exists()
+
+
+SAVING = {
+    "2.3": "mail_plugins = zlib\nplugin {{\n  zlib_save = {0}\n  zlib_save_level = 1\n}}",
+    "2.4": "mail_plugins = mail_compress\nmail_compress_write_method = {0}\ncompress_bz2_block_size_100k = 1",
+}
+
+
+@pytest.mark.parametrize("method", ["gz", "bz2", "zstd", "lz4"])
+def test_compressed_maildirs_are_read(dovecot, method, tmp_path):
+    dovecot.configure(SAVING[dovecot.version].format(method))
+    dovecot.start()
+    mail = [message(), message(" ".join(f"word{n}" for n in range(30_000)), id="long")]
+    for raw in mail:
+        dovecot.doveadm("save", "-u", USER, input=raw)
+    assert not any(path.read_bytes().startswith(b"From") for path in dovecot.home.glob("Maildir/*/*"))
+    assert {line["identity"] for line in checked(tmp_path, dovecot.home / "Maildir")} == set(map(identity, mail))
+
+
+@pytest.mark.parametrize("store", ["mdbox", "sdbox"])
+def test_its_own_stores_are_refused_with_a_way_round_that_works(dovecot, store, tmp_path):
+    dovecot.configure(f"mail_location = {store}:~/Maildir" if dovecot.version == "2.3" else f"mail_driver = {store}")
+    dovecot.start()
+    for n in range(3):
+        dovecot.doveadm("save", "-u", USER, input=message(id=str(n)))
+    (dump := tmp_path / "dump").write_bytes(dovecot.doveadm("fetch", "-u", USER, "mailbox text", "all"))
+    train = ["train", "--state", tmp_path / "state", "--ham"]
+    for path in (dump, dovecot.home / "Maildir"):
+        complaints = spamd(*train, path, status=1).stderr.splitlines()
+        assert complaints and all("`doveadm backup -u USER mbox:FOLDER`" in line for line in complaints)
+    dovecot.doveadm("backup", "-u", USER, f"mbox:{dovecot.home}/copy")
+    assert "has 0 spam and 3 ham" in spamd(*train, dovecot.home / "copy").stdout

@@ -9,22 +9,10 @@ import time
 import pytest
 
 from tests.support.daemon import checked, eventually, spamd, status_of
+from tests.support.feedback import extra, settled
 from tests.support.mail import mbox, message, multipart, synthetic
 
 ODD = synthetic("ham", 999)
-
-
-def extra(daemon):
-    """Spam and ham lessons beyond those of the fixture."""
-    lessons = status_of(daemon.state)["lessons"]
-    return lessons["spam"] - 200, lessons["ham"] - 200
-
-
-def settled(daemon):
-    """Returns once all that was dropped before has been dealt with."""
-    time.sleep(0.7)
-    path = daemon.drop("forget", f"marker{time.time_ns()}", message("never taught", id="marker"))
-    daemon.wait_for("unchanged", file=str(path))
 
 
 def test_drop_move_forget_delete(serve):

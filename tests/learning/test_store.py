@@ -11,8 +11,9 @@ from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
 from spamd.learning.ledger import Ledger
-from spamd.learning.lesson import LABELS
+from spamd.learning.lesson import LABELS, Lesson
 from spamd.learning.review import Review
+from spamd.learning.snapshot import Snapshot
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back, teach
 from tests.support.learning import act, assert_counts_equal_ledger, contents, judged, train
@@ -233,3 +234,42 @@ def test_a_correction_outweighs_older_lessons_that_resemble_it(open_store):
     for n in range(3):
         train(store, [act(synthetic("ham", 500 + n), HAM)])
         assert judged(store, raw).verdict == "spam"
+
+
+def test_no_reader_sees_a_change_before_it_is_committed(open_store):
+    store = open_store()
+    train(store, lessons(20))
+    reader, before = Snapshot(store.state, store.model), contents(store.counts)
+    for count in (21, 2000):  # the second outgrows the table
+        with pytest.raises(LedgerError), store.editing() as edit:
+            for each in lessons(count, 20):
+                edit.fetch([each.study.identity])
+                edit.offer(each.study.identity, each.study.text)
+                edit.put(Lesson(each.study.identity, each.label, 999))
+            assert store.counts.lessons == (count, count) and contents(reader.current()) == before
+            raise LedgerError("disk full")
+        assert contents(reader.current()) == contents(store.counts) == before
+    train(store, lessons(21, 20))
+    assert reader.current().lessons == (21, 21)
+
+
+def test_counts_that_would_go_below_zero_are_rebuilt(open_store):
+    store, (ham, spam) = open_store(), lessons(1)
+    train(store, [ham, spam])
+    store.local.database.query("UPDATE lessons SET weight = weight * 9")
+    store.truth.database.query(
+        "UPDATE lessons SET weight = ? WHERE label = 1", store.local.select("label = 1")[0].weight
+    )
+    assert changes(store, spam._replace(label=None)) == ["forgotten"] and store.rebuilds == 2
+    assert_counts_equal_ledger(store)
+
+
+def test_the_counts_shrink_after_a_rollback(open_store):
+    store = open_store()
+    train(store, lessons(20))
+    size, since = store.workbench.path.stat().st_size, time.time()
+    train(store, [act(message(" ".join(f"w{m}q{n}" for n in range(9000))), SPAM) for m in range(9)])
+    assert store.workbench.path.stat().st_size > 5 * size
+    roll_back(store, since, dry_run=False)
+    assert store.workbench.path.stat().st_size == size
+    assert_counts_equal_ledger(store)

@@ -1,0 +1,99 @@
+"""No copy, move or clock lets an older act in the feedback folder beat a newer one."""
+
+import shutil
+import time
+
+import pytest
+
+from tests.support.daemon import eventually, spamd, status_of
+from tests.support.feedback import extra, settled
+from tests.support.mail import mbox, message, multipart, synthetic
+from tests.support.mailboxes import written
+
+MAIL = [message(id=str(n)) for n in range(12)]
+
+
+@pytest.mark.parametrize("when", ["before the start", "while it runs"])
+def test_a_rollback_survives_backup_restore_and_a_copied_folder(serve, tmp_path, when):
+    daemon, since = serve(), time.time()
+    written(daemon.state / "feedback/spam", {str(n): raw for n, raw in enumerate(MAIL[:8])} | {"box": mbox(MAIL[8:])})
+    daemon.wait_for("learned", 12)
+    spamd("rollback", "--state", daemon.state, "--since", f"@{since}")
+    daemon.drop("spam", "later", message(id="later"))
+    daemon.wait_for("learned", 13)
+    daemon.drop("ham", "later", message(id="later"))
+    daemon.wait_for("learned", 14)
+    spamd("backup", "--state", daemon.state, tmp_path / "backup")
+    spamd("restore", "--state", new := tmp_path / "new", tmp_path / "backup")
+    moved = serve(state=new) if when == "while it runs" else None
+    shutil.copytree(daemon.state / "feedback", new / "feedback", copy_function=shutil.copy, dirs_exist_ok=True)
+    moved = moved or serve(state=new)
+    moved.wait_for("unchanged", 13, reason="repeated")
+    assert extra(moved) == (0, 1) and not moved.events("learned")
+    time.sleep(2.1)
+    moved.drop("spam", "0", MAIL[0])
+    moved.wait_for("learned")
+
+
+def test_folders_that_are_moved_while_it_is_down(serve, tmp_path):
+    prepared = written(tmp_path / "prepared", {"a": MAIL[0]})
+    daemon = serve()
+    feedback = daemon.state / "feedback"
+    written(feedback / "spam", {"a": MAIL[0], "stays/b": MAIL[1], "stays/c": MAIL[2], "crosses/d": MAIL[3]})
+    daemon.wait_for("learned", 4)
+    daemon.drop("ham", "b", MAIL[1])
+    daemon.wait_for("learned", 5)
+    daemon.stop()
+    prepared.rename(feedback / "ham/prepared")
+    shutil.copytree(feedback / "spam/stays", feedback / "spam/2027/stays")
+    shutil.rmtree(feedback / "spam/stays")
+    for source, target, lessons in (("spam", "ham", (1, 3)), ("ham", "spam", (2, 2))):
+        (feedback / source / "crosses").rename(feedback / target / "crosses")
+        with serve() as daemon:
+            settled(daemon)
+        assert extra(daemon) == lessons
+
+
+def test_an_mbox_that_grows_while_it_is_read(serve):
+    daemon = serve()
+    box = daemon.drop("spam", "box", mbox([MAIL[0], *(synthetic("spam", 1000 + n) for n in range(2500))]))
+    first = daemon.wait_for("learned")["identity"]
+    daemon.drop("ham", "fix", MAIL[0])
+    with open(box, "ab") as file:
+        file.write(mbox(MAIL[1:2]))
+    daemon.wait_for("learned", file=f"{box}#2502", seconds=120)
+    settled(daemon)
+    assert [event["label"] for event in daemon.events("learned", identity=first)] == ["spam", "ham"]
+    assert extra(daemon) == (2501, 1) and len(daemon.events("unchanged")) == 1
+
+
+def test_a_late_attachment_completes_the_lesson(serve):
+    daemon = serve()
+    whole = multipart(b"\r\ntext", b"Content-Type: image/png; name=late.png\r\n\r\npixels", headers=MAIL[0][:-16])
+    path = daemon.drop("spam", "slow", whole[: whole.index(b"--b\r\nContent-Type: image")])
+    daemon.wait_for("learned")
+    path.write_bytes(whole)
+    daemon.wait_for("learned", 2)
+    assert daemon.events("retracted") and extra(daemon) == (1, 0)
+
+
+def test_reports_are_unwrapped_only_where_they_were_put(serve):
+    daemon = serve()
+
+    def report(number):
+        return multipart(b"Content-Type: message/rfc822\r\n\r\n" + MAIL[number], headers=b"Subject: %d\r\n" % number)
+
+    members = {
+        "spam/a": report(0),
+        "spam/spam/new/1": report(1),
+        "spam/Junk/cur/2": report(2),
+        "ham/m/cur/3": report(3),
+    }
+    members |= {"ham/m/new/4": report(4), "ham/box": mbox([report(5), report(6)]), "ham/m/.Sent/cur/7": report(7)}
+    written(daemon.state / "feedback", members)
+    daemon.wait_for("learned", 7)
+    assert {event["file"][-1] for event in daemon.events("learned", attached=True)} == {"a", "1"}
+    assert "a Sent folder; to teach it" in daemon.wait_for("left_out", level="warning")["cause"]
+    eventually(lambda: "Sent" in str(status_of(daemon.state)["not_learned"]))
+    shown = spamd("forget", "--state", daemon.state, "-", input=MAIL[0]).stdout
+    assert shown.endswith("for you to delete:\n  " + str(daemon.state / "feedback/spam/a") + "\n")

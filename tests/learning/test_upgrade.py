@@ -1,0 +1,64 @@
+"""State that release 0.1 itself wrote."""
+
+import base64
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import daemon as program
+from tests.support.daemon import ROOT, Daemon, spamd, status_of
+from tests.support.mail import mbox, message, multipart, synthetic
+
+RELEASE = "36ac3e3"
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """Within it, the tests' helpers run that release."""
+    source = subprocess.run(["git", "-C", ROOT, "archive", RELEASE, "spamd"], capture_output=True)
+    if source.returncode:
+        pytest.skip("needs the repository's history")
+    subprocess.run(["tar", "-xC", tmp_path], input=source.stdout, check=True)
+    start = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); from spamd.cli.main import main; main()"
+    monkeypatch.setattr(program, "SPAMD", [sys.executable, "-c", start])
+    return monkeypatch
+
+
+def test_its_lessons_are_found_from_any_copy(released, tmp_path):
+    state, mail = tmp_path / "state", [synthetic("spam", n) for n in range(5)]
+    wrapper = multipart(b"\r\nA report", b"Content-Type: message/rfc822; x-spam-type=original\r\n\r\n" + mail[3])
+    tagged = mail[4].replace(b"Subject: ", b"Subject: {Spam?} ")
+    for name, raw in zip("abcde", [*mail[:3], wrapper, tagged], strict=True):
+        (tmp_path / name).write_bytes(raw)
+    (tmp_path / "index").write_text("".join(f"spam {name}\n" for name in "abcde"))
+    spamd("train", "--state", state, "--index", tmp_path / "index")
+    released.undo()
+
+    def run(*words, raw):
+        return spamd(*words, "-", "--state", state, input=raw).stdout.partition("\n")[0]
+
+    header, _, body = mail[1].partition(b"\r\n\r\n")
+    encoded = header + b"\r\nContent-Transfer-Encoding: base64\r\n\r\n" + base64.encodebytes(body)
+    assert status_of(state)["lessons"] == {"spam": 5, "ham": 0}
+    assert run("train", "--spam", raw=mail[0]) == "1 already known"
+    assert run("train", "--ham", raw=encoded) == run("train", "--ham", raw=wrapper) == "1 relabelled"
+    assert run("forget", raw=mail[2]) == run("forget", raw=mail[3]) == run("forget", raw=mail[4]) == "1 forgotten"
+    assert status_of(state)["lessons"] == {"spam": 1, "ham": 1}
+
+
+def test_its_feedback_files_are_not_taught_again(released, tmp_path, hop, serve):
+    mail = [message(id=str(n)) for n in range(4)]
+    with Daemon(tmp_path / "state", hop.address) as old:
+        old.drop("spam", "box", mbox(mail[:2]))
+        old.drop("spam", "one", mail[2])
+        assert len(old.wait_for("learned", 3)["identity"]) == 32
+    spamd("rollback", "--state", old.state, "--since=1h")
+    released.undo()
+    state = shutil.copytree(old.state, tmp_path / "copy", copy_function=shutil.copy)
+    with open(state / "feedback/spam/box", "ab") as file:
+        file.write(mbox(mail[3:]))
+    daemon = serve(state=state)
+    daemon.wait_for("reviewed")
+    assert [event["file"][-5:] for event in daemon.events("learned")] == ["box#3"]
