@@ -75,7 +75,7 @@ def forget(args: Namespace) -> int:
 
 def _teach(store: Store, wanted: list[Source], *, bulk: bool, reports: bool) -> tuple[Training, Failures]:
     training, failures = Training(store, bulk=bulk, review=_review), Failures()
-    work = partial(studied, store.model.extractor, store.former.exist(), reports)
+    work = partial(studied, store.model.extractor, store.former.exist, reports)
     for item in training.run(progress(each_message(wanted, work, store.settings.processes), "reading", len(wanted))):
         failures.report(item)
     return training, failures

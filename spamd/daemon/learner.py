@@ -6,6 +6,7 @@ Mail never waits for it. If the ledger fails, it says so, keeps what it has in h
 import contextlib
 import os
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -32,6 +33,7 @@ _REOPEN_AFTER = 6.0
 
 def run(child: Child, model: Model) -> None:
     os.nice(5)
+    sys.setswitchinterval(0.0002)  # after each system call, the wait for a thread that is busy with events
     try:
         learner = _Learner(child, model)
     except LedgerError as error:

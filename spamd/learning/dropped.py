@@ -118,7 +118,7 @@ class Dropped:
             if found is None or number < done:
                 yield None
                 continue
-            own = xxhash.xxh3_64_hexdigest(found.raw.rstrip()) if isinstance(found, Mail) else ""
+            own = _digest_of(found) if isinstance(found, Mail) else ""
             at = found.offset if isinstance(found, Mail) else 0
             self._record = self._record._replace(messages=number, last_offset=at, last_digest=own)
             if number == done and own and own == last.last_digest:
@@ -165,7 +165,7 @@ class Dropped:
             if not isinstance(mail, Mail):
                 self.report(mail)
                 continue
-            studied = study(mail, self._store.model.extractor)
+            studied = study(mail, self._store.model.extractor, former=self._store.former.exist)
             again: bool | None = None
             if self.moved_from:
                 again = False
@@ -186,6 +186,12 @@ class Dropped:
         lessons = self._store.local.lessons([act.study.identity, act.study.former]).values()
         roots = [self._scanner.root_of(old.origin) for old in lessons if old.label not in (None, act.label)]
         return any(root and root.filed for root in roots)
+
+
+def _digest_of(mail: Mail) -> str:
+    """Without the empty lines that come between messages in an mbox."""
+    end = len(mail.raw) - len(tail := mail.raw[-16:]) + len(tail.rstrip())
+    return xxhash.xxh3_64_hexdigest(memoryview(mail.raw)[:end])
 
 
 def _digests(content: IO[bytes], old_size: int, size: int) -> Generator[None, None, tuple[str, str]]:

@@ -26,7 +26,7 @@ from spamd.tally import Tally
 
 T = TypeVar("T")
 
-_STEP_SECONDS = 0.2  # of CPU, for reading
+_STEP_SECONDS = 0.2  # for reading
 _STEP_WORK = BATCH_WORK // 2
 _LONG_SECONDS = 0.03  # of CPU: a file that takes more is read apart from the files that came with it
 _BEFORE_WAITING_SECONDS = 0.25  # the same if it would have to wait for a place: enough for a message of 25 MB
@@ -98,7 +98,8 @@ class Feedback:
             order = sorted(
                 reversed(group) if len(group) > BULK else group, key=lambda file: file.stamp[0] > _SMALL_BYTES
             )
-            self._short.appendleft(_Job(deque(order), bulk=len(files) > BULK and len(group) > _A_FEW))
+            job = _Job(deque(order), bulk=len(files) > BULK and len(group) > _A_FEW)
+            self._short.insert(len(self._short) if len(group) > BULK else 0, job)
         if not (self.waiting or self.scanner.is_looking):
             self._seen.drop(self.scanner.vanished())
 
@@ -119,8 +120,9 @@ class Feedback:
             jobs.append(job)
 
     def _gather(self, job: _Job) -> None:
-        deadline, work = time.thread_time() + _STEP_SECONDS, 0
-        while job.has_more and work < _STEP_WORK and (began := time.thread_time()) < deadline:
+        deadline, work = time.monotonic() + _STEP_SECONDS, 0
+        while job.has_more and work < _STEP_WORK and time.monotonic() < deadline:
+            began = time.thread_time()
             if not job.reading:
                 job.reading, job.spent = Dropped(job.files[0], self._store, self._seen, self.scanner), 0.0
                 job.files.popleft()

@@ -5,6 +5,7 @@ from its stored text. A lesson itself moves to that identity when it is next tau
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from spamd.learning.ledger import Ledger, batches
 from spamd.mail.identity import FORMER_LENGTH, identity_of
@@ -22,6 +23,7 @@ class FormerIdentities:
         self._ledger, self._database = ledger, ledger.database
         self._complete_at = 0  # a revision
 
+    @cached_property
     def exist(self) -> bool:
         return bool(self._database.query(f"SELECT 1 FROM lessons WHERE {_IS_FORMER} LIMIT 1"))
 

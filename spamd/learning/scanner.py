@@ -1,7 +1,7 @@
 """Finds the feedback files that are new or changed, and complete. It only reads.
 
 Folders are listed again when their change time moves, so an idle look costs one call a folder, not one a file. Each
-look is short, and takes the newest first, so that a huge folder holds up nothing that comes after it.
+look is short, and first takes what came alone, so that a huge folder holds up nothing that comes after it.
 """
 
 import os
@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from spamd.config import Settings
@@ -30,6 +30,7 @@ _RENAME_GRACE = 2.0
 _SWEEP_SECONDS = 10.0
 _LOOK_SECONDS = 0.1
 _MOST_AT_ONCE = 4000
+_MOST_URGENT = 100
 _A_FEW, _A_MOMENT = 5, 2.0  # files in seconds: more than that is a program copying, not a person choosing
 
 
@@ -61,6 +62,7 @@ class Scanner:
         self._unlisted: dict[str, tuple[float, bool]] = {}  # folders, with a time as below and whether to sweep
         self._unexamined: dict[str, float] = {}  # paths, each with a time at which it was not there yet
         self._settling: dict[str, tuple[File, float]] = {}
+        self._urgent: set[str] = set()  # of those, the ones that came alone or with few others
         self._missing = dict.fromkeys(seen.keys(), 0.0)
         self._arrivals: deque[float] = deque(maxlen=_A_FEW + 1)
         self._last_poll = 0.0  # whatever turns up now was not there then
@@ -92,8 +94,7 @@ class Scanner:
         if self._globbing.start(lost):
             self._find_roots()
             self._globbing.done()
-        for path in touched:
-            self._unexamined.setdefault(path, self._last_poll)
+        self._take_up(dict.fromkeys(touched, self._last_poll), is_news=True)
         self._poll(lost)
         deadline = time.monotonic() + _LOOK_SECONDS
         while self.is_looking and time.monotonic() < deadline:
@@ -107,14 +108,18 @@ class Scanner:
     def settled(self, in_hand: Container[str]) -> list[File]:
         """The files to read now, in the order of the user's acts."""
         ready, now = [], time.monotonic()
+        self._urgent = {path for path in self._urgent if path in self._settling}
+        others = (entry for path, entry in reversed(self._settling.items()) if path not in self._urgent)
         due = (
             file
-            for file, moment in reversed(self._settling.values())
+            for file, moment in chain(map(self._settling.__getitem__, self._urgent), others)
             if moment <= now and file.path not in in_hand and not self._watcher.is_being_written(file.path)
         )
         crowded = len(self._arrivals) > _A_FEW and now - self._arrivals[0] < _A_MOMENT
         crowded |= len(files := list(islice(due, _MOST_AT_ONCE))) > _A_FEW
         for file in files:
+            if time.monotonic() > now + 2 * _LOOK_SECONDS and len(ready) > _MOST_URGENT:
+                break
             self._examine(file.path, 0.0)
             if self._settling.get(file.path, (None,))[0] is file:
                 del self._settling[file.path]
@@ -174,6 +179,7 @@ class Scanner:
     def _list(self, path: str, absent: float, sweep: bool) -> None:
         if not (folder := self._folders.get(path)):
             return
+        was_listed = bool(folder.inode)
         try:
             facts = os.stat(path)
             names = set() if folder.root.refusal == LEADS_OUT else set(os.listdir(path))
@@ -184,7 +190,7 @@ class Scanner:
             return
         else:
             if facts.st_ino != folder.inode:
-                if folder.inode:
+                if was_listed:
                     folder.found = time.monotonic()
                 # A folder that was moved here leaves its files' times as they were, but its own change time tells.
                 if path not in self._roots and facts.st_ctime_ns > facts.st_mtime_ns and not folder.root.filed:
@@ -202,8 +208,16 @@ class Scanner:
             self._remove(f"{path}/{name}")
         for name in old & names if sweep else ():
             self._unexamined.setdefault(f"{path}/{name}", 0.0)
-        for name in names - old:
-            self._unexamined[f"{path}/{name}"] = max(absent, self._unexamined.pop(f"{path}/{name}", 0.0))
+        self._take_up({f"{path}/{name}": absent for name in names - old}, is_news=was_listed)
+
+    def _take_up(self, paths: dict[str, float], *, is_news: bool) -> None:
+        if is_news and len(paths) <= _MOST_URGENT:
+            self._urgent.update(paths)
+            for path, absent in paths.items():
+                self._examine(path, max(absent, self._unexamined.pop(path, 0.0)))
+        else:
+            for path, absent in paths.items():
+                self._unexamined[path] = max(absent, self._unexamined.get(path, 0.0))
 
     def _remove(self, path: str) -> None:
         self._settling.pop(path, None)

@@ -53,8 +53,8 @@ class Outcome(NamedTuple):
     correction: bool  # the model had it wrong
 
 
-def study(mail: Mail, extractor: Extractor) -> Study:
-    return study_each([mail], extractor)[0]
+def study(mail: Mail, extractor: Extractor, *, former: bool = True) -> Study:
+    return study_each([mail], extractor, former=former)[0]
 
 
 def study_each(mails: Sequence[Mail], extractor: Extractor, *, former: bool = True) -> list[Study]:

@@ -119,7 +119,7 @@ class _Reader:
             if formats.is_binary(head):
                 raise NotMailError("not mail but binary data")
             if emlx := formats.EMLX.match(head, start):
-                yield _from_emlx(_whole(file, head)[emlx.end() :], int(emlx[1]), how)
+                yield from _from_emlx(_whole(file, head)[emlx.end() :], int(emlx[1]), how)
                 return
         is_plain = how.depth == 0
         if head.startswith(b"From ", start) and b"\n" not in head and b"\r" in head:  # the line ends of old Macs
@@ -127,8 +127,7 @@ class _Reader:
         envelope = ENVELOPE.match(head, start)
         if not envelope or how.single or (how.place.in_maildir and how.place.name[:1].isdigit()):
             content = _whole(file, head[envelope.end() if envelope else start :])
-            yield None
-            yield _message(content, how, marks.of_headers(content, mbox=False))
+            yield from _message(content, how, marks.of_headers(content, mbox=False))
             return
         for entry in Mbox(file, head[start:], offset + start, MOST_MESSAGE_BYTES).entries():
             if entry is None:
@@ -137,15 +136,15 @@ class _Reader:
                 yield _refused(how, _too_large(), is_mailbox=True)
             else:
                 several = not entry.is_last or entry.offset > start
-                found = _message(entry.content, how, marks.of_headers(entry.content, mbox=True), is_mailbox=several)
-                yield found._replace(offset=entry.offset) if is_plain and several and isinstance(found, Mail) else found
+                noted, at = marks.of_headers(entry.content, mbox=True), entry.offset if is_plain and several else 0
+                yield from _message(entry.content, how, noted, is_mailbox=several, offset=at)
 
     def _unpacked(self, file: IO[bytes], head: bytes, how: Reading) -> Iterator[Found | None] | None:
         """The contents of a container, or None for plain text."""
         if head.startswith(formats.OUTLOOK):
             from spamd.mailboxes.outlook import from_outlook
 
-            return iter([_message(from_outlook(_whole(file, head)), how, [])])
+            return _message(from_outlook(_whole(file, head)), how, [])
         unpacker = unpacker_for(head)
         if not (unpacker or archives.is_zip(head) or archives.is_tar(head)):
             return None
@@ -208,7 +207,7 @@ def _whole(file: IO[bytes], head: bytes) -> bytes:
     return whole.getvalue()
 
 
-def _from_emlx(rest: bytes, length: int, how: Reading) -> Found:
+def _from_emlx(rest: bytes, length: int, how: Reading) -> Iterator[Found | None]:
     plist = rest.rfind(b"<?xml")
     end = plist if rest[-100:].rstrip().endswith(b"</plist>") and plist > 0 else length
     return _message(rest[:end], how, marks.of_emlx(rest[end:]))
@@ -221,20 +220,37 @@ def _refused(how: Reading, problem: str, *, is_mailbox: bool = False) -> Found:
     return LeftOut("", objection, folder) if objection else Unreadable("", problem, folder)
 
 
-def _message(content: bytes, how: Reading, noted: list[Role], *, is_mailbox: bool = False) -> Found:
+def _message(
+    content: bytes, how: Reading, noted: list[Role], *, is_mailbox: bool = False, offset: int = 0
+) -> Iterator[Found | None]:
+    """One result, after any pauses."""
     place, teaching = how.place, how.teaching
     folder = place.folder(teaching, is_mailbox=is_mailbox)
     if teaching and place.in_maildir:
         maildir = "" if place.packed else os.path.join(place.named, *place.parts[:-1], "..")
         noted = noted + marks.of_maildir_name(place.name, maildir)
     if objection := place.objection(teaching) or place.objection_to(noted, teaching, is_mailbox=is_mailbox):
-        return LeftOut("", objection, folder)
-    if content.endswith(bytes(64)):
-        return Unreadable("", "incomplete: it ends in zeros, as a download does before it is done", folder)
-    raw, verdict, delivered = original_of(with_crlf(content))
-    if teaching and not formats.has_headers(raw) and _is_stray(raw, how):
-        return LeftOut("", "not mail: it has no mail headers", folder)
-    return Mail("", raw, verdict, b"" if delivered is raw else delivered, folder)
+        yield LeftOut("", objection, folder)
+    elif content.endswith(bytes(64)):
+        yield Unreadable("", "incomplete: it ends in zeros, as a download does before it is done", folder)
+    else:
+        raw, verdict, delivered = original_of((yield from _with_crlf(content)))
+        if teaching and not formats.has_headers(raw) and _is_stray(raw, how):
+            yield LeftOut("", "not mail: it has no mail headers", folder)
+        else:
+            yield Mail("", raw, verdict, b"" if delivered is raw else delivered, folder, offset=offset)
+
+
+def _with_crlf(content: bytes) -> Generator[None, None, bytes]:
+    if len(content) <= _BLOCK:
+        return with_crlf(content)
+    whole, at = io.BytesIO(), 0
+    while at < len(content):
+        end = at + _BLOCK + content.startswith(b"\r\n", at + _BLOCK - 1)
+        whole.write(with_crlf(content[at:end]))
+        at = end
+        yield None
+    return whole.getvalue()
 
 
 def _is_stray(text: bytes, how: Reading) -> bool:
