@@ -1,6 +1,6 @@
-require ["fileinto", "mailbox"];
+require "fileinto";
 
 if header :is "X-Spam-Flag" "YES" {
-  fileinto :create "@PREFIX@@JUNK@";
+  fileinto "@PREFIX@@JUNK@";
   stop;
 }

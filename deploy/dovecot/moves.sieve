@@ -12,19 +12,23 @@ if string :matches "${from}" ["INBOX.*", "INBOX/*", "@PREFIX@*"] { set "from_nam
 
 # The folders that the site flags as such, and those that clients make for themselves.
 set "archives" "@ARCHIVES@|Archive|Archives|Archiv|";
-set "junk" "@JUNKS@|Junk|Spam|Junk Email|Junk E-mail|Junk-E-Mail|Junk Mail|Bulk Mail|Courrier indésirable|Correo no deseado|Posta indesiderata|Ongewenste e-mail|Lixo Eletrônico|";
+set "junk" "@JUNKS@|Junk|Spam|Junk Email|Junk E-mail|Junk-E-Mail|Junk Mail|Bulk Mail|Spamverdacht|Unerwünscht|";
+set "junk" "${junk}Indésirables|Courrier indésirable|Correo no deseado|Posta indesiderata|Ongewenste e-mail|";
+set "junk" "${junk}Lixo Eletrônico|Skräppost|Roskaposti|Wiadomości-śmieci|Nevyžádaná pošta|Спам|Нежелательная почта|";
+set "junk" "${junk}迷惑メール|垃圾邮件|垃圾郵件|정크 메일|";
 
-if string :contains "${junk}" "|${to_name}|" {
+if string :comparator "i;ascii-casemap" :contains "${junk}" "|${to_name}|" {
   pipe :copy "drop-feedback" ["spam"];
   stop;
 }
-if not string :contains "${junk}" "|${from_name}|" { stop; }
+if not string :comparator "i;ascii-casemap" :contains "${junk}" "|${from_name}|" { stop; }
 
 # Any other folder may be a bin under a name that we do not know. Add your site's own folders for keeping here.
 if anyof (
   string :is "${to}" "INBOX",
-  string :matches "${to_name}" ["Archive?20??", "Archives?20??", "Archiv?20??"],
-  string :contains "${archives}" "|${to_name}|"
+  string :comparator "i;ascii-casemap" :matches "${to_name}" ["Archive?20??", "Archives?20??", "Archiv?20??",
+    "Archive?20?????", "Archives?20?????", "Archives?20???20??-??"],
+  string :comparator "i;ascii-casemap" :contains "${archives}" "|${to_name}|"
 ) {
   pipe :copy "drop-feedback" ["ham"];
 }

@@ -47,6 +47,7 @@ class _Site:
     def findings(self) -> Iterator[Finding]:
         placed = False
         for front in self._servers:
+            yield from self._astray(front)
             before = self._leads_here(front, front.get("smtpd_proxy_filter"))
             after = self._transport(front, "content_filter")
             if front is self._back:
@@ -72,6 +73,18 @@ class _Site:
         if self._back and self._back.get("smtpd_upstream_proxy_protocol"):
             advice = f"postconf -P {self._back.name}/smtpd_upstream_proxy_protocol="
             yield Finding("FAIL", f"Postfix: {self._back.name} waits for a PROXY header, so no mail gets in", advice)
+
+    def _astray(self, front: Entry) -> Iterator[Finding]:
+        """As when Amavis, which hands mail back on port 10025, was there first."""
+        transport, _, destination = front.get("content_filter").partition(":")
+        ours = front.address(destination) if transport == "spamd" else None
+        advice = "Put back your own master.cf, and choose free ports: `deploy/postfix/connect --ports 10035 10036 ...`"
+        for address in filter(None, (self._settings.listen, ours)):
+            for server in self._servers:
+                if server.listens_at(address) and (server is not self._back or address is ours):
+                    yield Finding("FAIL", f"Postfix: {server.name} listens where spamd is meant to", advice)
+        if ours and not self._settings.listen.answers_at(ours):
+            yield Finding("FAIL", f"Postfix sends mail to spamd at {ours}", "Set `listen` to that")
 
     def _after_the_queue(self, front: Entry, transport: Entry) -> Iterator[Finding]:
         settings, own = self._settings, transport.command  # smtp or lmtp
@@ -102,6 +115,17 @@ class _Site:
         if not (back := self._back):
             return
         yield from self._milters(back, "after-queue")
+        maps_first, maps_last = (
+            "no_address_mappings" not in each.words("receive_override_options") for each in (front, back)
+        )
+        if maps_last and not maps_first:
+            if front.has_milters and front.rewrites_sender_header:
+                text = "Postfix: From headers are rewritten after milters have signed them"
+                yield Finding("FAIL", text, _REDO.format("after-queue"))
+            for table, actions in (*front.access_tables(), *front.content_tables()):
+                if actions and "FILTER" in actions:
+                    text = f"Postfix: FILTER in {table} takes mail past the place where aliases are expanded"
+                    yield Finding("FAIL", text, _REDO.format("after-queue"))
         cleanup = self._entries.get(f"{back.get('cleanup_service_name')}/unix", back)
         limit = front.number("message_size_limit")
         for entry in (back, cleanup):
@@ -118,6 +142,9 @@ class _Site:
             yield from self._milters(back, "before-queue")
         elif front.has_milters:
             text = "Postfix: no milter sees the message, so DKIM is neither signed nor verified"
+            yield Finding("FAIL", text, _REDO.format("before-queue"))
+        if back and back.has_milters and back.get("milter_macro_daemon_name") != front.get("milter_macro_daemon_name"):
+            text = f"Postfix: {back.name} gives milters another daemon name than {front.name}, by which they may sign"
             yield Finding("FAIL", text, _REDO.format("before-queue"))
         if front.has_milters and front.is_on("smtpd_sasl_auth_enable"):
             text = f"Postfix: milters do not learn who logged in at {front.name}, and will not sign that mail"
@@ -136,6 +163,9 @@ class _Site:
 
     def _behind(self, back: Entry) -> Iterator[Finding]:
         yield Finding("ok", "Postfix: spamd stands in front of it")
+        if not self._settings.trusted_networks:
+            text = "Postfix: spamd lets nobody relay, not even this machine or Postfix's mynetworks"
+            yield Finding("note", text, "If programs send mail through port 25, put them in trusted_networks")
         if not self._sees_client(back):
             text = f"Postfix: {back.name} takes every client for this machine, so its restrictions pass them all"
             advice = "Set `xclient = true`, and run `deploy/postfix/connect behind`"

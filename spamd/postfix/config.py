@@ -64,11 +64,25 @@ class Entry(NamedTuple):
         for service in re.findall(r"check_policy_service[\s,{]+([^\s,]+)", restrictions):
             yield service, None
         for kind, name in dict.fromkeys(_ACCESS_TABLE.findall(restrictions)):
-            actions = _ACTION_INLINE.findall(name) if kind in ("inline", "static") else None
-            with contextlib.suppress(OSError):
-                if kind in _FROM_TEXT:
-                    actions = _ACTION_IN_FILE.findall(Path(name).read_text("latin-1"))
-            yield f"{kind}:{name}", None if actions is None else set(map(str.upper, actions))
+            yield f"{kind}:{name}", _actions(kind, name)
+
+    def content_tables(self) -> Iterator[tuple[str, set[str] | None]]:
+        """The same for the checks on headers and body."""
+        for table in (word for kind in ("header", "mime_header", "body") for word in self.words(f"{kind}_checks")):
+            yield table, _actions(*table.partition(":")[::2])
+
+    @property
+    def rewrites_sender_header(self) -> bool:
+        by_sender = self.get("sender_canonical_maps") and "header" in self.get("sender_canonical_classes")
+        return bool(self.get("masquerade_domains") or self.get("canonical_maps") or by_sender)
+
+
+def _actions(kind: str, name: str) -> set[str] | None:
+    actions = _ACTION_INLINE.findall(name) if kind in ("inline", "static") else None
+    with contextlib.suppress(OSError):
+        if kind in _FROM_TEXT:
+            actions = _ACTION_IN_FILE.findall(Path(name).read_text("latin-1"))
+    return None if actions is None else set(map(str.upper, actions))
 
 
 def read_entries() -> dict[str, Entry]:

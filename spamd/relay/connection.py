@@ -6,6 +6,7 @@ Anything but a well-formed reply, in time and in turn, raises HopError and close
 import asyncio
 import re
 import ssl
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -48,7 +49,7 @@ def _read_line(line: bytes) -> tuple[Reply | None, bool]:
 class Connection(asyncio.Protocol):
     def __init__(self, timeout: float) -> None:
         self.extensions: dict[str, str] = {}
-        self.idle_since = 0.0
+        self.idle_since = self.opened = time.monotonic()
         self.poses_as: Client | None = None
         self.in_transaction = False
         self._timeout = self._patience = timeout

@@ -14,7 +14,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 _SIZE = re.compile(r" SIZE=(\d{1,20})(?: |$)", re.I)
 _XTEXT = re.compile(r"\+([0-9A-F]{2})")
 _NOT_XTEXT = re.compile(r"[^!-*,-<>-~]")
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9._:\[\]-]")
+_NOT_IN_A_COMMAND = re.compile(r"[^!-~]")
 UNAVAILABLE = "[UNAVAILABLE]"
 XFORWARD_ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 
@@ -69,8 +69,8 @@ class Client(NamedTuple):
 
 
 def helo_name(text: str) -> str:
-    """Safe in a header and in a command."""
-    return _NOT_IN_A_NAME.sub("_", text[:255])
+    """Safe in a command, and as invalid as it was: the next hop may have a rule about that."""
+    return _NOT_IN_A_COMMAND.sub("?", text[:255])
 
 
 @lru_cache(maxsize=256)

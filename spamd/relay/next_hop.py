@@ -12,6 +12,7 @@ from spamd.relay.connection import Connection, FinalError, HopError
 
 _IDLE_SECONDS = 5.0  # each idle connection holds one of Postfix's processes
 _MOST_IDLE = 32
+_REUSED_SECONDS = 5.0  # `postfix reload` changes nothing for a connection that is open
 _CONNECT_SECONDS = 30.0
 _PROBE_SECONDS = 5.0
 _OFFER_SECONDS = 10.0
@@ -81,10 +82,10 @@ class NextHop:
 
     def release(self, connection: Connection) -> None:
         """Take back a connection that is between transactions."""
-        if self._closed or len(self._idle) >= _MOST_IDLE:
+        connection.idle_since = time.monotonic()
+        if self._closed or len(self._idle) >= _MOST_IDLE or connection.idle_since - connection.opened > _REUSED_SECONDS:
             connection.quit()
             return
-        connection.idle_since = time.monotonic()
         self._idle.append(connection)
         self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(1, self._sweep)
 

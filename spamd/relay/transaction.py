@@ -6,6 +6,7 @@ message passes as `unscored`.
 
 import math
 import os
+import re
 import time
 from collections.abc import Callable
 from email.utils import formatdate
@@ -29,6 +30,7 @@ from spamd.relay.spool import Spool
 MOST_HOPS = 50  # as Postfix
 MOST_OWN_HOPS = 5  # forwarding can rightly bring a message back a few times
 _SCORED_ON_LOOP = 32 << 10  # larger messages go to a thread, and so hold up no other session
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9._:\[\]-]")
 _BY_RULE = {"ham": Judgement("ham", 0.0, -100.0), "spam": Judgement("spam", 1.0, 100.0, rejectable=True)}
 
 
@@ -203,7 +205,7 @@ class Transaction:
             protocol = "UTF8" + protocol.removeprefix("E")
         literal = f"[{'IPv6:' * (address.version == 6)}{ip_text(address)}]" if address else "local"
         return (
-            f"from {client.helo} ({literal})\r\n\tby {self._setup.hop.hostname} (spamd-relay)"
+            f"from {_NOT_IN_A_NAME.sub('_', client.helo)} ({literal})\r\n\tby {self._setup.hop.hostname} (spamd-relay)"
             f" with {protocol} id {self.id};\r\n\t{_date(int(time.time()))}"
         )
 

@@ -10,7 +10,8 @@ from spamd.relay.envelope import IP, UNAVAILABLE, Client, attribute_commands, pa
 
 _TRY_AGAIN = "[TEMPUNAVAIL]"
 _LOOK_UP_SECONDS = 30.0
-_HOST_NAME = re.compile(r"(?=.*[A-Za-z])[\w.-]{1,255}", re.A)
+_LABEL = r"\w(?:[\w-]{0,61}\w)?"
+_HOST_NAME = re.compile(rf"(?=.*[A-Za-z]){_LABEL}(?:\.{_LABEL})*", re.A)  # Postfix refuses XCLIENT with any other
 _RESOLVERS = ThreadPoolExecutor(32)  # their own threads, so that slow DNS holds up no other work
 
 

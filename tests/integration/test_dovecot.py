@@ -32,8 +32,9 @@ namespace private {
 BUSY = {
     "2.3": """
 mail_access_groups = news
+mail_plugins = quota
 protocol imap {
-  mail_plugins = $mail_plugins imap_sieve imap_quota quota
+  mail_plugins = $mail_plugins imap_sieve imap_quota
 }
 plugin {
   sieve = file:~/sieve;active=~/.dovecot.sieve
@@ -120,14 +121,14 @@ def test_only_a_move_to_a_folder_for_keeping_teaches_ham(dovecot, prefix):
     )
     dovecot.connect()
     dovecot.start()
-    bins = ["Trash", "Papierkorb", "Deleted Items", "Old", "Archive.Spam", "Corbeille"]
-    keeping = ["Kept", "Archives.2026"]
-    for name in (*bins, *keeping, "Spam", "INBOX"):
+    bins = ["Trash", "Papierkorb", "Deleted Items", "Old", "Archive.Bin", "Corbeille"]
+    keeping = ["Kept", "Archives.2026", "archive.2026.01"]
+    for name in (*bins, *keeping, "spam", "INBOX"):
         deliver(dovecot, message(subject=f"to {name};", headers="X-Spam-Flag: YES\n"))
     deliver(dovecot, message(subject="missed"))
     assert dropped(dovecot) == []
     with dovecot.imap() as imap:
-        for name in (*bins, *keeping, "Spam"):
+        for name in (*bins, *keeping, "spam"):
             imap.create(f'"{prefix}{name}"')
             move(imap, f"to {name};", f"{prefix}Unwanted", prefix + name)
         move(imap, "to INBOX;", f"{prefix}Unwanted", "INBOX")
@@ -136,8 +137,8 @@ def test_only_a_move_to_a_folder_for_keeping_teaches_ham(dovecot, prefix):
         for name in (f"{prefix}Unwanted", "INBOX"):
             assert imap.append(name, None, None, message(subject="appended"))[0] == "OK"
     assert dropped(dovecot) == [
-        *(("ham", f"to {name};") for name in ("Archives.2026", "INBOX", "Kept")),
-        *(("spam", subject) for subject in ("appended", "missed", "to Spam;")),
+        *(("ham", f"to {name};") for name in ("Archives.2026", "INBOX", "Kept", "archive.2026.01")),
+        *(("spam", subject) for subject in ("appended", "missed", "to spam;")),
     ]
 
 

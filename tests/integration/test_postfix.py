@@ -1,6 +1,7 @@
 """Real Postfix and OpenDKIM, joined to spamd by deploy/postfix/connect."""
 
 import contextlib
+import signal
 import subprocess
 import time
 
@@ -27,10 +28,10 @@ class Site:
             self._flags += ["--xclient", "--trusted-networks=127.0.0.0/8"]
         main, master = f"relay_domains = example.org\n{main}", master.format(front=self.front)
         self.postfix = Postfix(folder / "postfix", self._back, hop.port, master, main, start=False)
-        self.connected = self.connect(placement)
+        assert (connected := self.connect(placement)).returncode == 0, connected.stderr
 
     def connect(self, placement):
-        return self.postfix.connect([placement, f"{self.front}/inet"], {"10025": self._ours, "10026": self._back})
+        return self.postfix.connect("--ports", self._ours, self._back, placement, f"{self.front}/inet")
 
     def serve(self, *flags, **options):
         if not self.postfix.process:
@@ -245,6 +246,15 @@ def test_settings_meant_for_the_internet_and_mail_just_under_the_limit(site, hop
         ("before-queue", "smtpd_milters = unix:m", ["back/smtpd_authorized_xclient_hosts="], "sign forged mail"),
         ("before-queue", "smtpd_milters = unix:m", ["back/receive_override_options=no_milters"], "nor verified"),
         ("before-queue", "", ["front/smtpd_proxy_timeout=100s"], "arrive twice"),
+        ("before-queue", "smtpd_milters = unix:m", ["back/milter_macro_daemon_name=ORIGINATING"], "another daemon"),
+        (
+            "after-queue",
+            "",
+            ["front/smtpd_milters=unix:m", "front/masquerade_domains=a.test"],
+            "after milters have signed",
+        ),
+        ("after-queue", "", ["front/smtpd_helo_restrictions=check_helo_access,static:FILTER"], "aliases are expanded"),
+        ("after-queue", "", ["front/content_filter=spamd:[127.0.0.1]:9"], "to spamd at 127.0.0.1:9"),
         ("behind", "", ["back/smtpd_authorized_xclient_hosts="], "every client for this machine"),
     ],
 )
@@ -276,7 +286,7 @@ def test_postscreen_the_chroot_and_another_filter_stay(site, hop, closing, place
 
 def test_postfix_judges_the_clients_name_as_it_would_alone(site, open_folder, needs):
     needs("unshare")
-    (open_folder / "hosts").write_text("127.0.0.9 good.test\n")
+    (open_folder / "hosts").write_text("127.0.0.9 good.test\n127.0.0.8 invalid-.test\n")
     (open_folder / "nsswitch.conf").write_text("passwd: files\nhosts: files\n")
     script = " && ".join(f"mount --bind {open_folder}/{name} /etc/{name}" for name in ("hosts", "nsswitch.conf"))
     rules = "reject_unknown_reverse_client_hostname, reject_unknown_client_hostname"
@@ -289,6 +299,13 @@ def test_postfix_judges_the_clients_name_as_it_would_alone(site, open_folder, ne
     assert site.send(HAM, source="127.0.0.8").startswith("450")
 
 
+def test_postfix_judges_the_clients_greeting_as_it_would_alone(site, hop):
+    site = site("behind", "smtpd_helo_restrictions = reject_invalid_helo_hostname\nsmtpd_delay_reject = no")
+    site.serve()
+    with Wire(site.port, source=CLIENT, hello=b"EHLO bad!name$") as client:
+        assert "Helo command rejected" in client.send(HAM)
+
+
 def test_postfix_counts_a_clients_errors_over_its_whole_session(site):
     site = site("behind", "smtpd_hard_error_limit = 4\nsmtpd_error_sleep_time = 0")
     site.serve()
@@ -298,3 +315,53 @@ def test_postfix_counts_a_clients_errors_over_its_whole_session(site):
             codes.append(client.begin(b"a@elsewhere.example")[:3])
             codes += [reply[:3] for reply in [client.ask(b"RSET")] if not reply.startswith("250")]
     assert codes[4] == "421" and set(codes[5:]) <= {""}
+
+
+def test_a_filter_action_keeps_its_aliases(site, hop, open_folder):
+    (open_folder / "access").write_text(f"from@client.test FILTER relay:[127.0.0.1]:{hop.port}\n")
+    aliases = "virtual_alias_maps = inline:{to@example.org=real@example.org}\nalways_bcc = copy@example.org"
+    site = site("after-queue", f"{ACCESS.format(open_folder / 'access')}\n{aliases}")
+    site.serve()
+    for count, sender in enumerate((b"from@client.test", b"other@client.test"), 1):
+        site.send(HAM, sender=sender)
+        recipients = eventually(lambda count=count: hop.deliveries[count - 1 :])[0].recipients
+        assert sorted(line.split()[1] for line in recipients) == [b"TO:<copy@example.org>", b"TO:<real@example.org>"]
+    assert site.doctor() == ""
+
+
+def test_our_own_mail_is_signed_after_its_sender_is_rewritten(site, hop, opendkim, open_folder):
+    site = site("after-queue", f"{opendkim}\nmasquerade_domains = ours.example")
+    site.serve()
+    site.send(from_domain(b"web.ours"), source="127.0.0.1")
+    record = (open_folder / "keys/records").read_bytes().splitlines()[0].partition(b" ")[2]
+    assert dkim.verify(eventually(lambda: hop.deliveries)[0].data, dnsfunc=lambda *_, **__: record)
+    assert site.doctor() == ""
+
+
+@pytest.mark.parametrize(
+    ("master", "complaint"),
+    [
+        ("smtp inet n - n - - smtpd\n127.0.0.1:10025 inet n - n - - smtpd", "choose others"),
+        (
+            "192.0.2.1:smtp inet n - n - - smtpd\n192.0.2.2:25 inet n - n - - smtpd -o content_filter=a:b",
+            "cannot share",
+        ),
+        ("192.0.2.1:smtp inet n - n - - smtpd\n127.0.0.1:smtp inet n - n - - smtpd -o content_filter=a:b", ""),
+    ],
+)
+def test_connect_changes_nothing_that_it_would_break(open_folder, needs, master, complaint):
+    needs("postconf")
+    postfix = Postfix(open_folder, 0, 9, master, start=False)
+    before, done = postfix.postconf("-M"), postfix.connect("after-queue")
+    assert complaint in done.stderr and (done.returncode == 2) == bool(complaint) == (postfix.postconf("-M") == before)
+    assert complaint or postfix.postconf("-Ph", "127.0.0.1:smtp/inet/content_filter") == "a:b"
+
+
+def test_a_reload_reaches_spamds_next_hop_under_steady_traffic(site, hop):
+    site = site("after-queue")
+    site.serve()
+    site.send(HAM)
+    eventually(lambda: hop.deliveries)
+    site.change("back/syslog_name=reloaded")
+    site.postfix.process.send_signal(signal.SIGHUP)
+    eventually(lambda: site.send(HAM) and "reloaded/smtpd" in site.postfix.log, pause=0.5)

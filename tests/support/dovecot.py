@@ -72,7 +72,7 @@ class Dovecot:
         self.feedback, self.home, self.lmtp = folder / "feedback", folder / "home", f"lmtp:unix:{folder}/run/lmtp"
         self._running = contextlib.ExitStack()
         places = {"/var/spool/spamd-relay": self.feedback, "spamd-relay\n": f"{GROUP}\n", "spamd-relay =": f"{GROUP} ="}
-        for name in ("deploy", "conf.d", "home"):
+        for name in ("deploy", "home"):
             (folder / name).mkdir()
         for path in (ROOT / "deploy/dovecot").iterdir():
             (folder / "deploy" / path.name).write_text(shipped(f"dovecot/{path.name}", places))
@@ -96,7 +96,8 @@ class Dovecot:
 
     def configure(self, site="namespace inbox {\n  inbox = yes\n}\n"):
         usual = (_OWN[self.version] + _COMMON).format(folder=self.folder, port=self.port)
-        (self.folder / "dovecot.conf").write_text(f"{usual}{site}\n!include_try conf.d/*.conf\n")
+        (self.folder / "dovecot.conf").write_text(f"{usual}!include_try conf.d/*.conf\n!include local.conf\n")
+        (self.folder / "local.conf").write_text(f"{site}\n")
 
     def connect(self):
         self.run(self.folder / "deploy/connect", self.folder)

@@ -2,10 +2,9 @@
 
 import contextlib
 import os
-import shutil
 import subprocess
 
-from tests.support.daemon import ROOT, eventually, is_listening, shipped
+from tests.support.daemon import ROOT, eventually, is_listening
 
 MAIN = """
 compatibility_level = 3.7
@@ -55,14 +54,10 @@ class Postfix:
         if start:
             self.start()
 
-    def connect(self, arguments, ports):
-        """Runs deploy/postfix/connect, with other ports."""
-        (copy := self.folder / "deploy").mkdir(exist_ok=True)
-        for path in (ROOT / "deploy/postfix").iterdir():
-            (copy / path.name).write_text(shipped(f"postfix/{path.name}", ports))
-            shutil.copymode(path, copy / path.name)
+    def connect(self, *arguments):
         variables = os.environ | {"MAIL_CONFIG": str(self.folder)}
-        return subprocess.run([copy / "connect", *arguments], env=variables, capture_output=True, text=True)
+        command = [ROOT / "deploy/postfix/connect", *map(str, arguments)]
+        return subprocess.run(command, env=variables, capture_output=True, text=True)
 
     def postconf(self, *arguments):
         return subprocess.check_output(["postconf", "-c", self.folder, *arguments], text=True).strip()
