@@ -7,7 +7,15 @@ from spamd.bayes.verdict import VERDICTS
 
 ACTIONS = ("passed", "tagged", "rejected", "deferred", "refused", "abandoned")
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, float("inf"))
-_GAUGES = ("connections", "workers", "learner_ready", "ledger_failing", "feedback_waiting", "waiting_since")
+_GAUGES = (
+    "connections",
+    "workers",
+    "learner_ready",
+    "ledger_failing",
+    "feedback_waiting",
+    "waiting_since",
+    "unwatched",
+)
 _MOMENTS = ("unscored_at", "learner_seen_at", "learner_relapsed_at")  # by the monotonic clock
 _NAMES = (
     *_GAUGES,

@@ -12,7 +12,9 @@ from spamd.cli.teach import say_lessons
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
 from spamd.learning.database import SQLite
+from spamd.learning.dropped import issue_former_receipts
 from spamd.learning.ledger import Ledger
+from spamd.learning.seen import Seen
 from spamd.learning.store import Store, copy
 from spamd.mail.message import Message
 from spamd.state import State
@@ -29,6 +31,7 @@ def backup(args: Namespace) -> None:
             raise SpamdError(f"{store.truth.database.name} has never held a lesson: is it the right ledger?")
         if store.replica_only:
             warn("without --ledger, this saves this host's copy of the shared ledger")
+        issue_former_receipts(store, Seen(store.local.database, store.state.feedback))
         # A draft beside it, so that a failure leaves the last good backup in place.
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".spamd-backup-") as folder:
             draft = Path(folder) / "ledger"

@@ -68,7 +68,7 @@ def _configuration(settings: Settings) -> Iterator[Finding]:
     else:
         yield Finding("ok", f"relay rules: other clients may send only to {', '.join(settings.domains) or 'nobody'}")
     for pattern in (*settings.watch_spam, *settings.watch_ham):
-        if not glob.glob(str(pattern), recursive=True):
+        if not any(map(os.path.isdir, glob.glob(str(pattern), recursive=True))):
             yield Finding("FAIL", f"no folder matches {pattern}", "Correct the glob, or let the daemon's user list it")
 
 

@@ -25,6 +25,7 @@ from spamd.parallel import each_message
 
 _ERASE_SECONDS = 10.0
 _MOST_NAMED = 10
+_UNCHECKED = "learned unchecked: the model has too few lessons to judge it"
 _WORDING = {
     "learned": "learned",
     "relabelled": "relabelled",
@@ -82,6 +83,8 @@ def _teach(store: Store, wanted: list[Source], *, bulk: bool, reports: bool) -> 
 
 
 def _erase(store: Store, identities: Collection[str]) -> None:
+    with store.locked():
+        store.file.vacuum()
     store.erase(_ERASE_SECONDS)
     if store.unerased:
         raise SpamdError(
@@ -113,7 +116,7 @@ def _say_folders(training: Training, failures: Failures) -> None:
         causes = account.left_out
         lead: tuple[str, ...] = (name, label, f"{account.changes.total():,}")
         for cause, count in causes.most_common() or [("", 0)]:
-            rows.append((*lead, f"{count:,}", cause))
+            rows.append((*lead, f"{count:,}", cause or _UNCHECKED * account.is_unchecked))
             lead = ("", "", "")
     if rows:
         say()

@@ -31,6 +31,8 @@ def problems(tally: Tally) -> dict[str, str]:
         found["ledger"] = "The learner cannot use the ledger, so corrections wait; see `ledger_failed` in the log"
     if tally.latest("waiting_since") and age("waiting_since") > PATIENCE:
         found["waiting"] = f"Feedback files are waiting to be learned: {tally.total('feedback_waiting'):,.0f}"
+    if unwatched := tally.total("unwatched"):
+        found["unwatched"] = f"Folders that should be watched cannot be: {unwatched:,.0f}; see `not_learned` in the log"
     return found
 
 

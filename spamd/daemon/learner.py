@@ -58,7 +58,7 @@ class _Learner:
         self._needed: str | None = None
         self._rebuilds = self._reviewed = 0
         self._last_lesson = self._last_review = self._next_reminder = self._next_complaint = 0.0
-        self._pruning = Chore(1.0)
+        self._pruning, self._vacuuming = Chore(1.0), Chore(1.0)
         self._adopted = False
         self._store.model.policy = policy_for(child.settings)
 
@@ -80,6 +80,7 @@ class _Learner:
                 self._tally.set("learner_ready", 1)
                 self._tally.set("feedback_waiting", self._feedback.waiting)
                 self._tally.set("waiting_since", self._feedback.waiting_since)
+                self._tally.set("unwatched", len(self._feedback.scanner.unwatched))
                 self._tally.set("learner_seen_at", time.monotonic())
             if not more:
                 self._store.workbench.abandon()
@@ -114,6 +115,7 @@ class _Learner:
                 store.workbench.discard_others()
             store.file.scrub(0.02)  # in case the last learner did not get to it
             store.former.catch_up()
+            self._feedback.upgrade()
             self._review.adopt()
             self._adopted = True
         more = self._feedback.busy or self._feedback.scanner.is_looking
@@ -147,6 +149,12 @@ class _Learner:
 
     def _erase(self) -> None:
         store = self._store
+        if self._feedback.has_forgotten and not self._feedback.busy and self._vacuuming.start():
+            try:
+                store.file.vacuum()
+                self._feedback.has_forgotten, store.unerased = False, True
+            finally:
+                self._vacuuming.done()
         if store.unerased:
             store.erase(0.02)
             if store.unerased and time.monotonic() >= self._next_complaint:

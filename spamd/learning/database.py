@@ -79,6 +79,10 @@ class SQLite:
             if self._connection.in_transaction:
                 self.query("ROLLBACK")
 
+    def vacuum(self) -> None:
+        """Write the file anew: moving rows between pages leaves stray copies that deleting them does not reach."""
+        self.query("VACUUM")
+
     def scrub(self, seconds: float) -> bool:
         """Overwrite what was deleted. False if another program still reads a state that has it."""
         self.query(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")

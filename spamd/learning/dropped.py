@@ -2,24 +2,29 @@
 
 import os
 from collections.abc import Generator, Iterator
+from functools import partial
 from typing import IO, NamedTuple
 
 import xxhash
 
 from spamd.errors import LedgerError
+from spamd.learning import receipts
+from spamd.learning.ledger import batches
 from spamd.learning.lesson import label_of
-from spamd.learning.receipts import receipt_for
+from spamd.learning.receipts import receipts_for
+from spamd.learning.roots import find_roots, root_of
 from spamd.learning.scanner import File, Scanner
 from spamd.learning.seen import Record, Seen, key_of
 from spamd.learning.store import Store
-from spamd.learning.teaching import Act, study
+from spamd.learning.teaching import Act, Study, study
 from spamd.log import fault, log
-from spamd.mailboxes.files import Source, describe, open_regular
+from spamd.mailboxes.compression import is_packed
+from spamd.mailboxes.files import Source, describe, has_mail, open_regular
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 from spamd.mailboxes.mailbox import read_mailbox
 from spamd.mailboxes.reports import meant_by
 
-_KEPT_IDENTITIES = 100
+_KEPT_IDENTITIES = 20_000
 _MOST_CAUSES = 20  # that are logged for one file
 _TO_INCLUDE = "to teach it all the same, give it to `spamd train --all`"
 
@@ -31,9 +36,9 @@ class Taught(NamedTuple):
 
 
 class Outgrown(NamedTuple):
-    """Lessons that were made from the file while it was incomplete, each with its receipt."""
+    """Lessons that were made from the file while it was incomplete, each with its receipts."""
 
-    made: dict[str, str]
+    made: dict[str, tuple[str, ...]]
 
 
 Step = Taught | Outgrown | None  # None is a pause, at which other work can have its turn
@@ -50,6 +55,7 @@ class Dropped:
         self._causes: set[str] = set()
         self.moved_from: str | None = None  # a key
         self.is_one_message = False  # known once it has been read
+        self._is_packed = False
         self.steps = self._guarded()
 
     @property
@@ -72,10 +78,10 @@ class Dropped:
         if cause in self._causes or len(self._causes) == _MOST_CAUSES or (self._last and cause == self._last.problem):
             return
         self._causes.add(cause)
-        if isinstance(found, Unreadable):
+        if not is_routine:
             log.warning("not_learned", file=found.source, cause=cause)
-        elif not (is_routine and self._last):
-            (log.info if is_routine else log.warning)("left_out", file=found.source, cause=cause)
+        elif not self._last:
+            log.info("left_out", file=found.source, cause=cause)
 
     def _guarded(self) -> Generator[Step]:
         file = self.file
@@ -104,16 +110,21 @@ class Dropped:
         beginning, digest = yield from _digests(content, last.stamp[0], file.stamp[0])
         if self._is_known(last, digest):
             return
+        head = os.pread(content.fileno(), 512, 0)
+        self._is_packed = is_packed(head)
         grown = beginning == last.digest and file.stamp[0] > last.stamp[0]
         done = last.messages if grown else 0  # the last of these may have been incomplete
         offset = last.last_offset if done else 0
         if done:
             self._take_over(last._replace(problem=""))
         self._record = self._record._replace(stamp=file.stamp, digest=digest)
-        source = Source(file.path, file.root.named(file.path), label=file.root.label)
+        named = file.root.named(file.path)
+        how = Source(file.path, named, label=file.root.label).reading
+        if named == file.path:
+            how = how._replace(lies_among_mail=partial(has_mail, file.root.path))
         before = set(last.taught.split()) if grown or " " in last.taught or file.root.filed else set()
         number = done - 1 if offset else 0
-        for found in read_mailbox(content, file.path, source.reading, offset=offset, number=number + 1):
+        for found in read_mailbox(content, file.path, how, offset=offset, number=number + 1):
             number += found is not None
             if found is None or number < done:
                 yield None
@@ -127,15 +138,19 @@ class Dropped:
             self.is_one_message = isinstance(found, Mail) and found.alone
             if number == done and last.fresh:
                 before.difference_update(last.fresh.split())
-                yield Outgrown({identity: self._receipt(identity) for identity in last.fresh.split()})
+                yield Outgrown({identity: self._receipts(identity) for identity in last.fresh.split()})
             yield None
-            yield from self._acts(found, number, before)
+            # If we were not there to see it grow, only its last message is known to be as late as the file.
+            is_earlier = done and not file.witnessed and isinstance(found, Mail) and not found.is_last
+            yield from self._acts(
+                found, number, before, min(file.acted, last.stamp[2] / 1e9) if is_earlier else file.acted
+            )
 
     def _is_known(self, last: Record, digest: str) -> bool:
         """Whether it was only renamed, moved within its folder, or copied with its folder. None of that is an act."""
         file = self.file
         known = last if last.digest == digest else None
-        if known and known.stamp[1] != file.stamp[1] and file.singly:
+        if known and known.stamp[1] != file.stamp[1] and file.singly and not file.root.filed:
             known = None  # put here anew
         for key in self._seen.twins(file.stamp, digest):
             root = self._scanner.root_of(key)
@@ -144,18 +159,17 @@ class Dropped:
                     self.moved_from = key
                     return False
                 known = known or self._seen.get(key)
-        if known and known.taught:
+        # In a user's mailbox, what taught nothing when it came teaches nothing when its flags change.
+        was_filed = file.root.filed and known is last and bool(last.last_digest or not (last.messages or last.problem))
+        if known and (known.taught or was_filed):
             self._take_over(known._replace(stamp=file.stamp))
-        return bool(known and known.taught)
+        return bool(known and (known.taught or was_filed))
 
-    def _receipt(self, identity: str) -> str:
-        return receipt_for(identity, self.file.root.label, os.path.basename(self.key))
-
-    def _acts(self, found: Found, number: int, before: set[str]) -> Iterator[Step]:
+    def _acts(self, found: Found, number: int, before: set[str], acted: float) -> Iterator[Step]:
         file, root = self.file, self.file.root
         meant: Iterator[Found] = iter([found])
         if isinstance(found, Mail) and not root.filed:
-            is_junk = found.folder.fits and root.named(file.path) != root.path
+            is_junk = found.folder.is_junk and root.named(file.path) != root.path
             meant = meant_by(
                 found, root.label, is_report=found.alone and root.holds_reports(file.path, is_junk=is_junk)
             )
@@ -165,21 +179,29 @@ class Dropped:
             if not isinstance(mail, Mail):
                 self.report(mail)
                 continue
+            assert isinstance(found, Mail)
             studied = study(mail, self._store.model.extractor, former=self._store.former.exist)
-            again: bool | None = None
-            if self.moved_from:
-                again = False
-            elif not before.isdisjoint((studied.identity, studied.former)):
-                again = (
-                    True  # a mailbox is rewritten whenever it is used, which says nothing new about its old messages
-                )
-            elif file.singly and isinstance(found, Mail) and found.alone:
-                again = False
-            act = Act(studied, label_of(root.label), mail.source, file.acted, self._receipt(studied.identity), again)
+            act = Act(studied, label_of(root.label), mail.source, acted, self._receipts(studied.identity))
+            if not self.moved_from:
+                # A mailbox is rewritten whenever it is used, which says nothing new about its old messages.
+                again = not before.isdisjoint((studied.identity, studied.former))
+                act = act._replace(again=again, signs=self._signs(studied, found))
             merely_filed = root.filed and mail.verdict and (mail.verdict == "spam") == (root.label == "spam")
             if not merely_filed or self._is_moved_back(act):
                 self._taught += [studied.identity] * (len(self._taught) < _KEPT_IDENTITIES)
                 yield Taught(act, number, mail is not found)
+
+    def _receipts(self, identity: str) -> tuple[str, str]:
+        return receipts_for(identity, self.file.root.label, self.key)
+
+    def _signs(self, studied: Study, found: Mail) -> tuple[str, ...]:
+        if self.file.singly and found.alone:
+            return ()  # someone means it
+        # Packing old files up, or restoring a user's mailbox, gives them new names.
+        is_renamed = self.file.root.filed or self._is_packed
+        return tuple(
+            self._receipts(identity)[is_renamed] for identity in (studied.identity, studied.former) if identity
+        )
 
     def _is_moved_back(self, act: Act) -> bool:
         """Whether a user's own move taught the opposite."""
@@ -204,3 +226,16 @@ def _digests(content: IO[bytes], old_size: int, size: int) -> Generator[None, No
             yield None
         found.append(digest.hexdigest())
     return found[0], found[1]
+
+
+def issue_former_receipts(store: Store, seen: Seen) -> None:
+    """Release 0.1 kept none, but it did note what each file had taught."""
+    if files := seen.without_receipts():
+        roots = {root.path: root for root in find_roots(store.settings)}
+        for some in batches(files, 1000):
+            with store.truth.database.writing():
+                for key, identities in some:
+                    if root := root_of(key, roots):
+                        issued = [each for identity in identities for each in receipts_for(identity, root.label, key)]
+                        receipts.store(store.truth.database, issued)
+        seen.note_receipts()

@@ -13,7 +13,7 @@ from itertools import accumulate
 from typing import TypeVar
 
 from spamd.errors import SpamdError
-from spamd.learning.dropped import Dropped, Outgrown, Taught
+from spamd.learning.dropped import Dropped, Outgrown, Taught, issue_former_receipts
 from spamd.learning.lesson import LABELS
 from spamd.learning.scanner import File, Scanner
 from spamd.learning.seen import Seen
@@ -71,6 +71,7 @@ class Feedback:
         self._long: deque[_Job] = deque()
         self._later: deque[_Job] = deque()  # long files that wait for a place
         self._short_turns = 0
+        self.has_forgotten = False
         self._queued: dict[str, float] = {}  # paths, with the time since when, oldest first
 
     @property
@@ -85,6 +86,9 @@ class Feedback:
     def waiting_since(self) -> float:
         """By the monotonic clock; 0 if nothing waits."""
         return next(iter(self._queued.values()), 0.0)
+
+    def upgrade(self) -> None:
+        issue_former_receipts(self._store, self._seen)
 
     def look(self) -> None:
         self.scanner.look()
@@ -147,7 +151,7 @@ class Feedback:
             # One message can take a while too, but once it is read there is nothing to gain.
             patience = _LONG_SECONDS if len(self._long) < _MOST_LONG else _BEFORE_WAITING_SECONDS
             is_slow = job.spent > patience and not dropped.is_one_message
-            if not job.is_long and (is_slow or (isinstance(step, Taught) and step.number > BULK // 2)):
+            if not job.is_long and (is_slow or (isinstance(step, Taught) and step.number > BULK)):
                 self._set_apart(job, dropped)
         job.bulk |= job.acts > BULK
 
@@ -196,9 +200,10 @@ class Feedback:
         act = taught.act
         if outcome.change == "learned":
             dropped.note_learned(taught)
+        self.has_forgotten |= outcome.change == "forgotten"
         label = "forget" if act.label is None else LABELS[act.label]
         if outcome.change in NO_CHANGE:
-            if not (dropped.is_rewritten and act.again is not False):
+            if not (dropped.is_rewritten and (act.again or act.signs)):
                 log.info("unchanged", file=act.origin, label=label, identity=act.study.identity, reason=outcome.change)
             return
         self._tally.add("lessons_learned")

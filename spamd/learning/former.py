@@ -5,10 +5,10 @@ from its stored text. A lesson itself moves to that identity when it is next tau
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from spamd.learning.ledger import Ledger, batches
-from spamd.mail.identity import FORMER_LENGTH, identity_of
+from spamd.learning.lesson import Head
+from spamd.mail.identity import FORMER_LENGTH, identity_of_stored
 from spamd.mail.message import Message
 
 _SCHEMA = (
@@ -21,11 +21,14 @@ _IS_FORMER = f"length(identity) = {FORMER_LENGTH}"
 class FormerIdentities:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._database = ledger, ledger.database
-        self._complete_at = 0  # a revision
+        self._complete_at = Head()
+        self._exist = False
 
-    @cached_property
+    @property
     def exist(self) -> bool:
-        return bool(self._database.query(f"SELECT 1 FROM lessons WHERE {_IS_FORMER} LIMIT 1"))
+        """Whether the ledger has anything from that release, if only the trace of a lesson that was taken back."""
+        self.catch_up()
+        return self._exist
 
     def of(self, identities: Sequence[str]) -> dict[str, str]:
         """Each former identity of these, with that of today."""
@@ -37,14 +40,20 @@ class FormerIdentities:
         return found
 
     def catch_up(self) -> None:
-        database, revision = self._database, self._ledger.head().revision
-        since = self._complete_at if self._complete_at <= revision else 0  # a restored ledger can go back
-        sql = f"SELECT identity FROM lessons WHERE revision >= ? AND label IS NOT NULL AND {_IS_FORMER}"
+        database = self._database
+        if (head := self._ledger.head()) == self._complete_at:
+            return
+        since = self._complete_at.revision if self._complete_at.revision <= head.revision else 0  # after a restore
+        sql = f"SELECT identity FROM lessons WHERE revision >= ? AND {_IS_FORMER}"
+        self._exist = self._exist or bool(database.query(f"{sql} LIMIT 1", since))
+        sql += " AND label IS NOT NULL"
         sql += " AND identity NOT IN (SELECT former FROM former)" * database.has_table("former")
-        for batch in batches((former for (former,) in database.query(sql, since)), 1000):
-            rows = [(former, identity_of(Message.unpack(text))) for former, text in self._ledger.texts(batch).items()]
+        for batch in batches((former for (former,) in database.query(sql, since)), 1000) if self._exist else ():
+            rows = [
+                (former, identity_of_stored(Message.unpack(text))) for former, text in self._ledger.texts(batch).items()
+            ]
             with database.writing():
                 for statement in _SCHEMA:
                     database.query(statement)
                 database.write("REPLACE INTO former VALUES (?, ?)", rows)
-        self._complete_at = revision
+        self._complete_at = head

@@ -1,7 +1,7 @@
 """A receipt says that a feedback file has been heeded. It is a hash of the message, the label and the file's name.
 
 Receipts lie in the ledger, and so go with a backup and reach every host: a copy of a feedback folder teaches nothing
-that has since been corrected, rolled back or forgotten. Each function works within the database's `writing`.
+that has since been corrected, rolled back or forgotten. Change them only within the database's `writing`.
 """
 
 import os
@@ -13,20 +13,26 @@ from spamd.learning.database import Database
 from spamd.learning.ledger import batches
 
 
-def receipt_for(identity: str, label: str, name: str) -> str:
-    return xxhash.xxh3_128_hexdigest(os.fsencode(f"{identity} {label} {name}"))[:24]
+def receipts_for(identity: str, label: str, key: str) -> tuple[str, str]:
+    """For the file of that name, and for any."""
+    name, anonymous = (os.fsencode(f"{identity} {label} {name}") for name in (os.path.basename(key), ""))
+    return xxhash.xxh3_128_hexdigest(name)[:24], xxhash.xxh3_128_hexdigest(anonymous)[:24]
 
 
-def exchange(database: Database, receipts: Sequence[str]) -> set[str]:
-    """Store them. Returns those that were there already."""
-    if receipts and not database.has_table("receipts"):
-        database.query("CREATE TABLE receipts (receipt TEXT PRIMARY KEY)")
+def among(database: Database, receipts: Sequence[str]) -> set[str]:
+    """Those that are stored."""
     known: set[str] = set()
-    for batch in batches(receipts, 500):
+    for batch in batches(receipts, 500) if receipts and database.has_table("receipts") else ():
         rows = database.query(f"SELECT receipt FROM receipts WHERE receipt IN ({', '.join('?' * len(batch))})", *batch)
         known.update(receipt for (receipt,) in rows)
-        database.write("INSERT INTO receipts VALUES (?) ON CONFLICT DO NOTHING", zip(batch))
     return known
+
+
+def store(database: Database, receipts: Sequence[str]) -> None:
+    if receipts and not database.has_table("receipts"):
+        database.query("CREATE TABLE receipts (receipt TEXT PRIMARY KEY)")
+    for batch in batches(receipts, 1000):
+        database.write("INSERT INTO receipts VALUES (?) ON CONFLICT DO NOTHING", zip(batch))
 
 
 def withdraw(database: Database, receipts: Sequence[str]) -> None:
@@ -39,5 +45,5 @@ def copy(source: Database, target: Database) -> None:
         target.query("DELETE FROM receipts")
     after, sql = "", "SELECT receipt FROM receipts WHERE receipt > ? ORDER BY receipt LIMIT 5000"
     while source.has_table("receipts") and (rows := source.query(sql, after)):
-        exchange(target, [receipt for (receipt,) in rows])
+        store(target, [receipt for (receipt,) in rows])
         after = rows[-1][0]

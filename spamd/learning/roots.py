@@ -2,12 +2,13 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from spamd.config import Settings
 from spamd.mailboxes.files import LEADS_OUT
+from spamd.mailboxes.roles import roles_of
 from spamd.state import State
 
 
@@ -17,6 +18,7 @@ class Root(NamedTuple):
     within: str  # links must not lead out of it
     filed: bool = False  # a user's own mailbox, where mail also lands without anyone's doing
     refusal: str = ""  # why nothing in it is learned
+    is_barred: bool = False  # it is not even entered
 
     def named(self, path: str) -> str:
         """What the user chose: the very thing that was dropped, unless it is part of a store."""
@@ -52,17 +54,36 @@ def _has_entry(folder: str, *, hidden_folder: bool) -> bool:
 def find_roots(settings: Settings) -> Iterator[Root]:
     for label, patterns in (("spam", settings.watch_spam), ("ham", settings.watch_ham)):
         for pattern in patterns:
-            own = _own_part(pattern)
-            for path in filter(os.path.isdir, glob.glob(str(pattern), recursive=True)):
-                path = os.path.normpath(path)
-                place = os.path.normpath(os.path.join(os.path.realpath(own), os.path.relpath(path, own)))
-                yield Root(path, label, place, True, "" if os.path.realpath(path) == place else LEADS_OUT)
+            yield from _matching(pattern, label)
     feedback = str(State(settings).feedback)
     whole = os.path.realpath(feedback)
     yield Root(feedback, "", whole, refusal="not in the spam, ham or forget folder")
     for name, label in (("spam", "spam"), ("ham", "ham"), ("forget", "")):
-        is_inside = os.path.realpath(f"{feedback}/{name}").startswith(whole + os.sep)
-        yield Root(f"{feedback}/{name}", label, whole, refusal="" if is_inside else LEADS_OUT)
+        leads_out = not os.path.realpath(f"{feedback}/{name}").startswith(whole + os.sep)
+        yield Root(f"{feedback}/{name}", label, whole, refusal=LEADS_OUT * leads_out, is_barred=leads_out)
+
+
+def root_of(path: str, roots: Mapping[str, Root]) -> Root | None:
+    while path and path not in roots:
+        path = path.rpartition("/")[0]
+    return roots.get(path)
+
+
+def _matching(pattern: Path, label: str) -> Iterator[Root]:
+    own = _own_part(pattern)
+    for path in map(os.path.normpath, glob.glob(str(pattern), recursive=True)):
+        place = os.path.normpath(os.path.join(os.path.realpath(own), os.path.relpath(path, own)))
+        if os.path.isdir(path):
+            leads_out = os.path.realpath(path) != place
+            yield Root(path, label, place, True, LEADS_OUT * leads_out, leads_out)
+        elif any(roles_of(os.path.basename(path))):
+            yield Root(path, label, place, True, "an mbox, which cannot be watched: give it to `spamd train`", True)
+    # A glob passes over what it may not enter without a word.
+    for above, below in zip(pattern.parents, (pattern, *pattern.parents), strict=False):
+        needed = os.X_OK | (os.R_OK if glob.has_magic(below.name) else 0)
+        for path in map(os.path.normpath, glob.glob(str(above), recursive=True)):
+            if not os.access(path, needed) and os.path.isdir(path) and not path.endswith("/lost+found"):
+                yield Root(path, label, path, True, "the daemon's user may not look for mail in this folder", True)
 
 
 def _own_part(pattern: Path) -> Path:

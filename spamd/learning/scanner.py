@@ -15,11 +15,10 @@ from typing import NamedTuple
 
 from spamd.config import Settings
 from spamd.learning.chore import Chore
-from spamd.learning.roots import Root, find_roots
+from spamd.learning.roots import Root, find_roots, root_of
 from spamd.learning.seen import Seen, Stamp, key_of, stamp_of
 from spamd.learning.watcher import Watcher
-from spamd.mailboxes.files import LEADS_OUT
-from spamd.mailboxes.names import is_leftover, is_skipped_folder
+from spamd.mailboxes.names import is_hidden_folder, is_leftover, is_skipped_folder
 from spamd.mailboxes.place import Place
 
 MOST_DEPTH = 32
@@ -31,6 +30,7 @@ _SWEEP_SECONDS = 10.0
 _LOOK_SECONDS = 0.1
 _MOST_AT_ONCE = 4000
 _MOST_URGENT = 100
+_A_WHILE = 60.0
 _A_FEW, _A_MOMENT = 5, 2.0  # files in seconds: more than that is a program copying, not a person choosing
 
 
@@ -41,7 +41,8 @@ class File(NamedTuple):
     acted: float
     refusal: str = ""  # why it cannot be learned
     objection: str = ""  # why this folder is left out
-    singly: bool = False  # we saw it come by itself, into a folder that was there
+    witnessed: bool = False  # it came or changed while we were looking
+    singly: bool = False  # and by itself, into a folder that was there, and not as a copy that keeps an old date
 
 
 @dataclass
@@ -67,6 +68,8 @@ class Scanner:
         self._arrivals: deque[float] = deque(maxlen=_A_FEW + 1)
         self._last_poll = 0.0  # whatever turns up now was not there then
         self._has_seen_all = False
+        self._restamped: dict[str, float] = {}  # roots whose files all got a new change time, with that time
+        self.unwatched: set[str] = set()  # folders that we may not enter
         self._globbing, self._polling, self._sweeping = Chore(1.0), Chore(0.25), Chore(_SWEEP_SECONDS)
 
     @property
@@ -78,9 +81,7 @@ class Scanner:
         return bool(self._unlisted or self._unexamined)
 
     def root_of(self, path: str) -> Root | None:
-        while path and path not in self._roots:
-            path = path.rpartition("/")[0]
-        return self._roots.get(path)
+        return root_of(path, self._roots)
 
     def is_gone(self, key: str) -> bool:
         maildir, star, _ = key.partition("/*/")
@@ -107,7 +108,8 @@ class Scanner:
 
     def settled(self, in_hand: Container[str]) -> list[File]:
         """The files to read now, in the order of the user's acts."""
-        ready, now = [], time.monotonic()
+        ready: list[File] = []
+        now = time.monotonic()
         self._urgent = {path for path in self._urgent if path in self._settling}
         others = (entry for path, entry in reversed(self._settling.items()) if path not in self._urgent)
         due = (
@@ -180,27 +182,29 @@ class Scanner:
         if not (folder := self._folders.get(path)):
             return
         was_listed = bool(folder.inode)
+        self.unwatched.discard(path)
         try:
             facts = os.stat(path)
-            names = set() if folder.root.refusal == LEADS_OUT else set(os.listdir(path))
+            names = set() if folder.root.is_barred else set(os.listdir(path))
         except (FileNotFoundError, NotADirectoryError):
             names, folder.modified = set(), None
         except OSError:
-            self._offer(path, folder, _facts(path), 0.0)  # to be reported
+            self._report(path, folder)
             return
         else:
             if facts.st_ino != folder.inode:
                 if was_listed:
                     folder.found = time.monotonic()
-                # A folder that was moved here leaves its files' times as they were, but its own change time tells.
-                if path not in self._roots and facts.st_ctime_ns > facts.st_mtime_ns and not folder.root.filed:
-                    absent = max(absent, facts.st_ctime)
+                if facts.st_ctime_ns > facts.st_mtime_ns and not folder.root.filed:
+                    if path in self._roots:
+                        self._restamped[path] = facts.st_ctime
+                    else:  # moving a folder leaves its files' times as they were, but its own change time tells
+                        absent = max(absent, facts.st_ctime)
                 folder.inode, sweep = facts.st_ino, True
-                for name in folder.names & names:
-                    self._unexamined[f"{path}/{name}"] = absent
+                self._take_up({f"{path}/{name}": absent for name in folder.names & names}, is_news=False)
             folder.modified = facts.st_ctime_ns if abs(time.time() - facts.st_ctime) > _CLOCK_GRAIN else None
-            if folder.root.refusal == LEADS_OUT:
-                self._offer(path, folder, _facts(path), 0.0)
+            if folder.root.is_barred:
+                self._report(path, folder)
             else:
                 self._missing[path] = 0.0  # in case it was once reported
         old, folder.names = folder.names, names
@@ -209,6 +213,15 @@ class Scanner:
         for name in old & names if sweep else ():
             self._unexamined.setdefault(f"{path}/{name}", 0.0)
         self._take_up({f"{path}/{name}": absent for name in names - old}, is_news=was_listed)
+
+    def _report(self, path: str, folder: _Folder) -> None:
+        if folder.root.filed or path in self._roots:
+            self.unwatched.add(path)
+        self._offer(path, folder, _facts(path), 0.0)
+
+    def _is_restamped(self, root: Root, changed: float) -> bool:
+        """`chmod -R` and `cp -a` give all files new change times, in no order. Then only their dates tell."""
+        return abs(changed - self._restamped.get(root.path, float("-inf"))) < _A_WHILE
 
     def _take_up(self, paths: dict[str, float], *, is_news: bool) -> None:
         if is_news and len(paths) <= _MOST_URGENT:
@@ -221,6 +234,7 @@ class Scanner:
 
     def _remove(self, path: str) -> None:
         self._settling.pop(path, None)
+        self.unwatched.discard(path)
         self.note_missing(key_of(path))
         if path not in self._roots and (folder := self._folders.pop(path, None)):
             for name in folder.names:
@@ -230,7 +244,7 @@ class Scanner:
         parent, _, name = path.rpartition("/")
         if path in self._roots:
             return
-        if not (folder := self._folders.get(parent)) or folder.root.refusal == LEADS_OUT:
+        if not (folder := self._folders.get(parent)) or folder.root.is_barred:
             return
         try:
             facts = os.lstat(path)
@@ -250,7 +264,7 @@ class Scanner:
 
     def _examine_folder(self, path: str, parent: _Folder, facts: os.stat_result, absent: float) -> None:
         root = parent.root
-        if is_skipped_folder(path):
+        if is_skipped_folder(path) or is_hidden_folder(path):
             self._remove(path)  # `tmp` can come before its `cur`
         elif path.count("/", len(root.path)) > MOST_DEPTH:
             self._offer(path, parent, facts, 0.0, refusal=f"folders nested more than {MOST_DEPTH} deep")
@@ -285,9 +299,14 @@ class Scanner:
             self._arrivals.append(now)
         # The clock that dated the file may be wrong, as a file server's can be. Ours bounds the time from both sides.
         changed = facts.st_ctime if facts else 0.0
-        acted = min(time.time(), max(changed, absent))
-        singly = self._has_seen_all and now - folder.found > _A_MOMENT
-        file = File(path, folder.root, stamp, acted, refusal or folder.root.refusal, objection, singly)
+        acted, written = min(time.time(), max(changed, absent)), facts.st_mtime if facts else 0.0
+        if not self._has_seen_all and self._is_restamped(folder.root, changed):
+            acted = min(acted, written)
+        is_fresh = folder.root.filed or written > changed - _CLOCK_GRAIN
+        singly = self._has_seen_all and now - folder.found > _A_MOMENT and is_fresh
+        file = File(
+            path, folder.root, stamp, acted, refusal or folder.root.refusal, objection, self._has_seen_all, singly
+        )
         self._settling[path] = file, now + (_QUIET if stamp[0] else _QUIET_IF_EMPTY)
 
 

@@ -14,6 +14,7 @@ _TABLE = (
     " WITHOUT ROWID"
 )
 _LATER_COLUMNS = {"messages": "0", "last_offset": "0", "last_digest": "''"}  # release 0.1 had none of these
+_WITHOUT_RECEIPTS = "messages = 0 AND last_digest = '' AND taught != ''"
 _INDEX = "CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest)"
 
 
@@ -85,6 +86,17 @@ class Seen:
         """The keys of the files in the feedback folder that are known to hold one of these messages."""
         rows = self._select("key, taught")
         return [self._key(key) for key, taught in rows if key[:1] != b"/" and not identities.isdisjoint(taught.split())]
+
+    def without_receipts(self) -> list[tuple[str, list[str]]]:
+        """The files that release 0.1 read, each with the identities that it taught."""
+        if not self._stamps:
+            return []
+        self._prepare()
+        return [(self._key(key), taught.split()) for key, taught in self._select("key, taught", _WITHOUT_RECEIPTS)]
+
+    def note_receipts(self) -> None:
+        with self._database.writing():
+            self._database.query(f"UPDATE files SET last_digest = '-' WHERE {_WITHOUT_RECEIPTS}")
 
     def problems(self) -> list[tuple[str, str]]:
         """Each file that was not learned, with the cause."""

@@ -17,12 +17,13 @@ from spamd.learning.lesson import Kind, Lesson
 from spamd.learning.review import owe
 from spamd.learning.store import Store
 from spamd.mail.identity import former_identity, identity_of
-from spamd.mail.message import read_message
+from spamd.mail.message import Message, read_message
 from spamd.mailboxes.found import Mail
 
 BULK = 100  # more messages than this at once are training, not corrections
 BATCH_WORK = 500_000  # for one transaction: about 400 ordinary messages, or 10 of the longest
 _KEPT_ACTS = 16
+_LARGE = 16 << 20  # bytes; the former identity would take seconds, and the stored text finds such a lesson too
 
 Change = Literal["learned", "relabelled", "reinforced", "forgotten", "known", "unknown", "superseded", "repeated"]
 NO_CHANGE = ("known", "unknown", "superseded", "repeated")
@@ -42,8 +43,10 @@ class Act(NamedTuple):
     label: int | None  # None takes the lesson back
     origin: str
     acted: float
-    receipt: str = ""  # for a feedback file, which can turn up again without anyone meaning it
-    again: bool | None = None  # whether it has been heeded before; None if only its receipt can tell
+    # For a feedback file, which can turn up again without anyone meaning it:
+    receipts: tuple[str, ...] = ()  # to be stored
+    signs: tuple[str, ...] = ()  # receipts that would show that it has been heeded before
+    again: bool = False  # that is known already
 
 
 class Outcome(NamedTuple):
@@ -65,7 +68,7 @@ def study_each(mails: Sequence[Mail], extractor: Extractor, *, former: bool = Tr
             identity_of(message),
             message.pack(),
             features,
-            former_identity(mail.delivered or mail.raw) if former else "",
+            former_identity(mail.delivered or mail.raw) if former and len(mail.raw) < _LARGE else "",
         )
         for mail, message, features in zip(mails, messages, extractor.features_of_each(messages), strict=True)
     ]
@@ -108,10 +111,11 @@ def _rename(edit: Edit, acts: Sequence[Act], renamed: dict[str, str]) -> None:
         {each.former: each.identity for each in studies.values() if each.former} | renamed
     ).items():
         old, present = edit.get(former), edit.get(identity)
-        if old and (not present or present.acted < old.acted):
+        if old and (not present or present.acted < old.acted or (present.label is None and old.label is not None)):
             if old.label is not None:
                 # If the stored text is not this message's, it is that of another filter's wrapper or tag.
-                edit.offer(identity, edit.text(former) if former in renamed else studies[identity].text)
+                is_own = identity_of(Message.unpack(stored := edit.text(former))) == identity
+                edit.offer(identity, stored if is_own else studies[identity].text)
             edit.put(old._replace(identity=identity, learned=0.0 if old.label is None else old.learned))
         if old and old.label is not None:
             edit.put(Lesson(former, None))
@@ -119,13 +123,14 @@ def _rename(edit: Edit, acts: Sequence[Act], renamed: dict[str, str]) -> None:
 
 def _objections(store: Store, edit: Edit, acts: Sequence[Act]) -> list[Change | None]:
     """Of two acts on one message the later wins, and a file that turns up again is no later act."""
-    now, repeats = time.time(), receipts.exchange(store.truth.database, [act.receipt for act in acts if act.receipt])
+    now, repeats = time.time(), receipts.among(store.truth.database, [each for act in acts for each in act.signs])
+    receipts.store(store.truth.database, [each for act in acts for each in act.receipts])
     # A time in the future came from a wrong clock, and must not make a lesson unchangeable.
     latest = {old.identity: old.acted for act in acts if (old := edit.get(act.study.identity)) and old.acted <= now}
     objections: list[Change | None] = []
     for act in acts:
         identity = act.study.identity
-        if act.receipt in repeats if act.again is None else act.again:
+        if act.again or not repeats.isdisjoint(act.signs):
             old = edit.get(identity)
             objections.append(
                 "repeated" if act.label != (old and old.label) else "unknown" if act.label is None else "known"
@@ -174,7 +179,7 @@ def _learn(store: Store, edit: Edit, act: Act, bulk: bool, features: Features, s
     return "learned" if old.label is None else "reinforced" if old.label == label else "relabelled"
 
 
-def retract(store: Store, made: dict[str, str], path: str) -> list[str]:
+def retract(store: Store, made: dict[str, tuple[str, ...]], path: str) -> list[str]:
     """Take back the lessons of a file that was incomplete, with their receipts; but none that was taught since."""
     with store.editing() as edit:
         edit.fetch(made)
@@ -184,7 +189,7 @@ def retract(store: Store, made: dict[str, str], path: str) -> list[str]:
         ]
         for identity in still:
             edit.put(Lesson(identity, None))
-        receipts.withdraw(store.truth.database, [made[identity] for identity in still])
+        receipts.withdraw(store.truth.database, [each for identity in still for each in made[identity]])
     return still
 
 

@@ -52,6 +52,7 @@ class Account:
     left_out: Counter[str] = field(default_factory=Counter)  # by cause
     waiting: list[int] = field(default_factory=list)  # places in the temporary file
     named: str = ""
+    is_unchecked: bool = False  # a subfolder that was learned before the model could judge it
 
 
 def studied(extractor: Extractor, former: bool, reports: bool, given: list[tuple[Mail, Source]]) -> Iterator[Item]:
@@ -60,7 +61,9 @@ def studied(extractor: Extractor, former: bool, reports: bool, given: list[tuple
     def meant(mail: Mail, source: Source) -> Iterable[Found]:
         if source.listed_in:
             return [mail]
-        is_report = reports or (mail.alone and not source.named)
+        # One message behind a From line may be a saved report or a small mailbox. The first is the likelier for spam.
+        in_mailbox = source.reading.place.in_maildir or (mail.in_mbox and source.label == "ham")
+        is_report = reports or (mail.alone and not (source.named or in_mailbox))
         return meant_by(mail, source.label, is_report=is_report, everything=source.everything)
 
     sized = (
@@ -181,4 +184,6 @@ class Training:
             chosen.append(key)
             if (size := size + len(waiting[key].waiting)) >= _ENOUGH_TO_JUDGE:
                 break
+        for key in chosen or waiting:
+            waiting[key].is_unchecked = True
         return chosen or list(waiting)

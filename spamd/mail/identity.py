@@ -7,15 +7,18 @@ from email.utils import mktime_tz, parsedate_tz
 
 from spamd.mail.charset import Decoder
 from spamd.mail.html import unescaped
-from spamd.mail.message import Message, read_headers, unquoted
+from spamd.mail.message import Message, read_headers, read_message, unquoted
+from spamd.mail.raw import with_crlf
 from spamd.mail.verdicts import untagged
 
 FORMER_LENGTH = 32  # tells the identities that release 0.1 stored from ours
 _LENGTH = 40
 _TEXT_COMPARED = 8000  # characters; of a longer text, each encoding leaves other parts unread
 _MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<(style|script|title)\b.*?(?:</\1[^<>]*+>|\Z)|<[^<>]*+>", re.I | re.S)
+_COMMENT = re.compile(r"\([^()]*+\)")
 _ADDRESS = re.compile(r"<([^<>]*+)>\s*+\Z")
 _FORMER_TAGS = re.compile(r"\A(?:\s*+(?:\[spam\]|\*{3,5} ?spam ?\*{3,5}))++\s*+", re.I)
+_WRAPPER = re.compile(r'boundary="-{10}=_[0-9A-F]{8}\.[0-9A-F]{8}"')
 _STEP = 1 << 20
 
 
@@ -24,7 +27,7 @@ def identity_of(message: Message) -> str:
 
     The ledger's text gives the same as the message did. Lessons are found by it, so it must not change.
     """
-    sender, id = message.header("from"), message.header("message-id").strip("<>")
+    sender, id = _COMMENT.sub("", message.header("from")), message.header("message-id").strip("<>")
     sender = address[1] if (address := _ADDRESS.search(sender)) else sender
     shown = [part for part in message.parts if part.shown]
     if id:
@@ -36,6 +39,17 @@ def identity_of(message: Message) -> str:
         body = _essence("".join([part.filename + part.text for part in shown]))
     named = (sender.lower(), _moment(message.header("date")), id, untagged(message.subject))
     return hashlib.sha256("\n".join([*map(_essence, named), body]).encode("utf-8", "replace")).hexdigest()[:_LENGTH]
+
+
+def identity_of_stored(message: Message) -> str:
+    """For a lesson of release 0.1, which kept SpamAssassin's wrapper: the identity of the message inside."""
+    parts = message.parts
+    if len(parts) > 1 and _WRAPPER.search(message.header("content-type")) and parts[0].type == "text/plain":
+        if parts[1].type == "message/rfc822":
+            message = Message(message.headers, parts[1].text, parts[2:])
+        elif len(parts) == 2:
+            message = read_message(with_crlf(parts[1].text.encode()))
+    return identity_of(message)
 
 
 def _without_markup(html: str) -> str:

@@ -51,7 +51,15 @@ def _unwrapped(raw: bytes) -> bytes:
     leaves = Walk(decoder, descend=False).leaves(raw, body, len(raw), fields)
     if len(leaves) != 2 or raw.find(_ORIGINAL_PART, leaves[0].end, leaves[1].start) < 0:
         return b""
-    return with_crlf(leaves[1].content(len(raw)))
+    report, original = leaves
+    if report.type != "text/plain" or original.type not in ("message/rfc822", "text/plain"):
+        return b""
+    inner = with_crlf(original.content(len(raw)))
+    # SpamAssassin gives its report the message's own id and date.
+    ours, theirs = (
+        [_one_line(each.get(name, "")) for name in ("message-id", "date")] for each in (fields, _first_headers(inner))
+    )
+    return inner if all(mine == other or not other for mine, other in zip(ours, theirs, strict=True)) else b""
 
 
 def _with_kept_subject(raw: bytes) -> bytes:

@@ -2,24 +2,29 @@
 
 import re
 
-_QUALIFIER = r"(?:possibl[ey]|probabl[ey]|potential|suspect(?:ed)?|likely|maybe|definitely|high|low|norton|anti|mcafee)"
-_VERDICT = (
-    rf"(?:{_QUALIFIER}[ _-]?){{0,2}}(?:spam|junk|bulk|phish(?:ing)?|спам)(?:[ -]?(?:verdacht|suspected|e?-?mail))?"
-)
-_SCORED = rf"[ !?*]*+{_VERDICT}[ !?*:=-]*+(?:score[ :=]*+)?(?:[(\[]?-?\d[\d.,/%]*+[)\]]?)?[ !?*]*+"
-_TAG = (
-    rf"\[{_SCORED}\]|\({_SCORED}\)|<{_SCORED}>|\{{(?:{_SCORED}|disarmed|(?:virus|fraud|filename)\?)\}}"
-    rf"|[*+#=!-]{{1,9}} ?(?:{_VERDICT}|unchecked) ?(?:[(\[]?-?\d[\d.,/%]*+[)\]]? ?)?[*+#=!-]{{1,9}}"
-    r"|(?-i:SPAM)(?:-\w++)?:"
+_QUALIFIER = r"(?:possibl[ey]|probabl[ey]|potential|suspect(?:ed)?|likely|maybe|definitely|high|low|norton|anti|gmx)"
+_KIND = r"(?:spam|junk|bulk|massmail|phish(?:ing)?|спам)"
+_VERDICT = rf"(?:{_QUALIFIER}[ _-]?){{0,2}}{_KIND}(?:[ -]?(?:verdacht|suspected|e?-?mail|high|medium|low))?"
+_SCORE = r"(?:score(?:/req)?[ :=]*+)?[(\[]?-?\d[\d.,/%]*+[)\]]?"
+_SCORED = rf"[ !?*]*+{_VERDICT}[ !?*:=#-]*+(?:{_SCORE})?[ !?*]*+"
+_STARS = "[*+#=!-]{1,9}"
+_TAG = "|".join(
+    (
+        rf"\[{_SCORED}\](?::|\[-?[\d.]++\])?|\({_SCORED}\)|<{_SCORED}>|\{{{_SCORED}\}}",
+        rf"{_STARS} ?(?:{_VERDICT}|unchecked|infected) ?(?:{_SCORE} ?)?{_STARS}(?:\(-?[\d.]++\)| score/req: \S++ -)?",
+        r"\{(?:disarmed|(?:virus|fraud|filename|dangerous content)\?)\}",  # MailScanner
+        r"\[(?:pmx:#*+|ext|external)\]|(?-i:SPAM)(?:-\w++)?:",
+    )
 )
 _TAGS = re.compile(rf"\A(?:\s*+(?:{_TAG})){{1,8}}+\s*+", re.I)
 
 _PRODUCTS = """
-    amavis assp barracuda bayes bogosity brightmail canit clx cm-analysis cmae cnfs crm114 ctch dcc dspam eop eset
-    fe-policy feas forefront gdata greylist ironport junk klms kse kse-antispam mailcleaner mcafee mdaemon me-bayes
-    microsoft-antispam mimecast ms-exchange-organization ms-exchange-atp ms-exchange-senderadcheck
-    ms-office365-filtering pmas pmx proofpoint pyzor quarantine razor scanned-by sophos symantec
-    text-classification tm-as tmase ui-filterresults vade vr-score vr-status yahoofilteredbulk
+    amavis apple-action apple-movetofolder assp barracuda bayes bogosity brightmail canit cloudmark clx cm-analysis
+    cm-score cmae cnfs crm114 ctch dcc dspam eop eset fe-policy feas forefront gdata greylist icl- ironport junk klms
+    kse- mailcleaner mcafee mdaemon me-bayes me-vs message-delivery message-info mimecast ms-exchange-atp
+    ms-exchange-organization ms-exchange-senderadcheck ms-office365-filtering pmas pmx proofpoint purgate pyzor
+    quarantine razor rbl-warning recommended-action scanned-by sophos symantec text-classification tm-as tmase
+    ui-filterresults ui-out-filterresults vade vr-score vr-status yahoofilteredbulk
 """
 _HEADER = re.compile(
     rf"x-(?:original-)?(?:{'|'.join(_PRODUCTS.split())})|ironport-|ui-outboundreport|.*?(?:spam|mailscanner|virus)"

@@ -10,6 +10,7 @@ from typing import IO, Any
 import webencodings
 
 from spamd.errors import NotMailError
+from spamd.mailboxes.archives import is_tar, is_zip
 
 _BLOCK = 1 << 20
 _MOST_MEMORY = 128 << 20
@@ -21,6 +22,11 @@ Unpacker = Callable[[IO[bytes]], Iterator[bytes]]
 
 def unpacker_for(head: bytes) -> Unpacker | None:
     return next((unpacker for magic, unpacker in _UNPACKERS.items() if re.match(magic, head)), None)
+
+
+def is_packed(head: bytes) -> bool:
+    """Compressed, or an archive."""
+    return is_zip(head) or is_tar(head) or unpacker_for(head) not in (None, _utf16)
 
 
 def _streams(file: IO[bytes], begin: Callable[[], Any], step: int) -> Iterator[bytes]:

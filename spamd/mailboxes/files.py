@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Collection, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -18,10 +18,10 @@ from typing import IO, NamedTuple
 from spamd.errors import SpamdError, cause
 from spamd.mailboxes.found import Found, LeftOut, Unreadable
 from spamd.mailboxes.mailbox import PEEKED_BYTES, PEEKED_FILES, Reading, holds_mail, read_mailbox
-from spamd.mailboxes.names import is_leftover, is_skipped_folder
+from spamd.mailboxes.names import is_hidden_folder, is_leftover, is_skipped_folder
 from spamd.mailboxes.place import Folder, Place
 
-LEADS_OUT = "a link that leads out of the folder"
+LEADS_OUT = "a link that leads out of the folder; name its target instead"
 
 
 class Source(NamedTuple):
@@ -33,17 +33,19 @@ class Source(NamedTuple):
     label: str = ""  # "spam" or "ham", if it is to be taught
     everything: bool = False  # nothing is left out
     listed_in: str = ""  # an index, whose lines each mean one message, and the message itself
+    is_hidden: bool = False  # a folder, which is not entered
 
     @property
     def reading(self) -> Reading:
         named = self.named or self.path
         teaching = "" if self.everything or self.listed_in else self.label
-        return Reading(
-            Place.of(self.path, named), teaching, bool(self.listed_in), lambda: _holds_mail(named, _moment())
-        )
+        return Reading(Place.of(self.path, named), teaching, bool(self.listed_in), partial(has_mail, named))
 
     def read(self) -> Iterator[Found]:
         how = self.reading
+        if self.is_hidden:
+            yield from [LeftOut(self.path, "a hidden folder", Folder(self.path))] if self.label else []
+            return
         if how.place.in_maildir and (objection := how.place.objection(how.teaching)):
             yield LeftOut(self.path, objection, how.place.folder(how.teaching, is_mailbox=False))
             return
@@ -95,20 +97,25 @@ def list_files(named: str, apart: Collection[str] = ()) -> Iterator[Source]:
             if apart and os.path.join(real, name) in apart:
                 continue
             if entry.is_dir(follow_symlinks=False):
-                if not is_skipped_folder(entry.path):
+                if is_skipped_folder(entry.path):
+                    continue
+                if is_hidden_folder(entry.path):
+                    yield Source(entry.path, named, is_hidden=True)
+                else:
                     inner.append((entry.path, os.path.join(real, name)))
-            elif not is_leftover(name):
+            elif not is_leftover(name) or (entry.is_symlink() and os.path.isdir(f"{entry.path}/cur")):
                 yield Source(entry.path, named, root if entry.is_symlink() else "")
         folders += reversed(inner)
 
 
-def _moment() -> int:
-    return int(time.monotonic()) // 2
+def has_mail(folder: str) -> bool:
+    """As opposed to bare texts. The answer is kept only for a moment, since a folder can fill."""
+    return _has_mail(folder, int(time.monotonic()) // 2)
 
 
 @lru_cache(maxsize=16)
-def _holds_mail(folder: str, _moment: int) -> bool:
-    """By the first few files of each of its folders. The answer is kept for a moment, since a folder can fill."""
+def _has_mail(folder: str, _moment: int) -> bool:
+    """By the first few files of each of its folders."""
     heads: list[bytes] = []
     folders = deque([folder])
     for _ in range(PEEKED_FILES):

@@ -23,6 +23,10 @@ _REFUSED = {
     rb"[12] (?:[A-Z][0-9a-f]+ ?){1,5}\n(?:\x01\x02|\Z)": f"a file of Dovecot's mdbox or sdbox store; {_COPY}",
     rb"CRYPTED\x03\x07": f"encrypted by Dovecot's mail_crypt; {_COPY}",
     rb"(?:[a-z.-]+: .*\n){0,20}(?:text|hdr|body)(?:\.utf8)?:\n": f"the output of `doveadm fetch`; {_COPY}",
+    rb'(?:\[\{.{0,999}?"|(?:[a-z.-]+=.{0,200}? )?)(?:text|hdr)(?:":"|=)'
+    rb"|(?:[a-z.-]+\t){0,20}(?:text|hdr)(?:\t[a-z.-]+){0,20}\n[^\s]{0,200}[:\t]": (
+        f"the output of `doveadm fetch`; {_COPY}"
+    ),
     rb"VERSION\tdsync\t": f"a stream of Dovecot's dsync; {_COPY}",
     rb"\x01\x01\x01\x01\r?\n": f"an MMDF mailbox; {_EXPORT}",
     rb"BABYL OPTIONS:": f"a Babyl mailbox; {_EXPORT}",
@@ -33,7 +37,7 @@ _ANY_REFUSED = re.compile(b"|".join(b"(%b)" % pattern for pattern in _REFUSED))
 _BINARY = re.compile(rb"[\x00-\x08\x10-\x19]")
 _FIELDS = re.compile(rb"(?:>?From .*\n)?(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
 _MAIL_HEADER = re.compile(rb"^(%b)[ \t]*:" % "|".join(sorted(MAIL_HEADERS)).encode(), re.I | re.M)
-_DATA = re.compile(rb"BEGIN:V(?:CALENDAR|CARD)|<\?xml|#!/")
+_DATA = re.compile(rb"BEGIN:V(?:CALENDAR|CARD)|<\?xml|#!/|\[?\{\s*\"")
 _DATA_NAME = re.compile(
     r"(?:readme|licen[cs]e)\b|.*\.(?:csv|tsv|ics|vcf|json|xml|ya?ml|ini|conf|log|md|sieve|sh|py)\Z", re.I
 )

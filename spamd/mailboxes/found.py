@@ -12,6 +12,8 @@ class Mail(NamedTuple):
     delivered: bytes = b""  # with other filters' marks, if it had any
     folder: Folder = Folder()
     alone: bool = True  # its file holds nothing else
+    in_mbox: bool = False  # it came behind a From line
+    is_last: bool = True  # in that mbox
     offset: int = 0  # in a plain mbox, where to start reading to find it again
 
 

@@ -13,7 +13,7 @@ from spamd.errors import NotMailError, TooMuchError, cause
 from spamd.mail.original import original_of
 from spamd.mail.raw import with_crlf
 from spamd.mailboxes import archives, formats, marks
-from spamd.mailboxes.compression import unpacker_for
+from spamd.mailboxes.compression import is_packed, unpacker_for
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 from spamd.mailboxes.mbox import ENVELOPE, Mbox
 from spamd.mailboxes.place import Place
@@ -69,8 +69,12 @@ def holds_mail(heads: Iterable[bytes]) -> bool:
     mail = texts = 0
     for head in heads:
         start = formats.LEADING_BLANKS.match(head).end()  # type: ignore[union-attr]
-        packed = unpacker_for(head) and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
-        if packed or head.startswith(formats.OUTLOOK) or formats.EMLX.match(head) or formats.has_headers(head[start:]):
+        if (
+            is_packed(head)
+            or head.startswith(formats.OUTLOOK)
+            or formats.EMLX.match(head)
+            or formats.has_headers(head[start:])
+        ):
             mail += 1
         else:
             texts += 1
@@ -112,6 +116,9 @@ class _Reader:
             raise NotMailError(refusal)
         if not formats.STARTS_AS_MAIL.match(head, start) or archives.is_tar(head):
             if not head[start:].strip():
+                if how.teaching and how.place.parts:  # as a mailbox is that has only subfolders
+                    yield LeftOut("", "an empty file", how.place.folder(how.teaching, is_mailbox=False))
+                    return
                 raise NotMailError("an empty file")
             if unpacked := self._unpacked(file, head, how):
                 yield from unpacked
@@ -137,7 +144,12 @@ class _Reader:
             else:
                 several = not entry.is_last or entry.offset > start
                 noted, at = marks.of_headers(entry.content, mbox=True), entry.offset if is_plain and several else 0
-                yield from _message(entry.content, how, noted, is_mailbox=several, offset=at)
+                for found in _message(entry.content, how, noted, is_mailbox=several):
+                    yield (
+                        found._replace(offset=at, in_mbox=True, is_last=entry.is_last)
+                        if isinstance(found, Mail)
+                        else found
+                    )
 
     def _unpacked(self, file: IO[bytes], head: bytes, how: Reading) -> Iterator[Found | None] | None:
         """The contents of a container, or None for plain text."""
@@ -171,7 +183,7 @@ class _Reader:
             for member in archives.listed(file, head, self._allowance):
                 members += [member] if member else []
                 yield None
-            among_mail = holds_mail(map(_head_of, members[:: len(members) // PEEKED_FILES + 1]))
+            among_mail = bool(how.teaching) and holds_mail(map(_head_of, members[:: len(members) // PEEKED_FILES + 1]))
             for member in members:
                 inner = how._replace(place=how.place.inside(member.name), lies_among_mail=lambda: among_mail)
                 with member.open() as content:
@@ -220,9 +232,7 @@ def _refused(how: Reading, problem: str, *, is_mailbox: bool = False) -> Found:
     return LeftOut("", objection, folder) if objection else Unreadable("", problem, folder)
 
 
-def _message(
-    content: bytes, how: Reading, noted: list[Role], *, is_mailbox: bool = False, offset: int = 0
-) -> Iterator[Found | None]:
+def _message(content: bytes, how: Reading, noted: list[Role], *, is_mailbox: bool = False) -> Iterator[Found | None]:
     """One result, after any pauses."""
     place, teaching = how.place, how.teaching
     folder = place.folder(teaching, is_mailbox=is_mailbox)
@@ -238,7 +248,7 @@ def _message(
         if teaching and not formats.has_headers(raw) and _is_stray(raw, how):
             yield LeftOut("", "not mail: it has no mail headers", folder)
         else:
-            yield Mail("", raw, verdict, b"" if delivered is raw else delivered, folder, offset=offset)
+            yield Mail("", raw, verdict, b"" if delivered is raw else delivered, folder)
 
 
 def _with_crlf(content: bytes) -> Generator[None, None, bytes]:
@@ -254,5 +264,4 @@ def _with_crlf(content: bytes) -> Generator[None, None, bytes]:
 
 
 def _is_stray(text: bytes, how: Reading) -> bool:
-    place = how.place
-    return formats.is_data(place.name, text) or (bool(place.parts) and how.lies_among_mail())
+    return formats.is_data(how.place.name, text) or how.lies_among_mail()

@@ -65,13 +65,21 @@ def of_headers(stored: bytes, *, mbox: bool) -> list[Role]:
         elif name == "x-imap":  # the message in which an IMAP server keeps its own notes
             marks.append("no mail")
         elif name == "x-gmail-labels":
-            labels = Decoder().words(value).split(",")[:100]
-            marks += filter(None, (role_of(level[:100]) for label in labels for level in label.split("/")[:8]))
+            marks += _of_labels(Decoder().words(value).split(",")[:100])
         elif name not in _BITS:
             marks += _of_keywords(value.replace(",", " ").split())
         elif digits := re.match(r"(?:\w{8}-)?([0-9a-fA-F]{1,8})", value):
             marks += _of_bits(name, int(digits[1], 16))
     return marks
+
+
+def _of_labels(labels: list[str]) -> list[Role]:
+    """Gmail's own labels are in the user's language, and so are known only by their names."""
+    names = [re.sub(r"\A\[\w+\]/", "", label.strip(' "')[:100]) for label in labels]  # IMAP clients add [Imap]/Sent
+    roles = [role_of(name) for name in names if "/" not in name]
+    if "inbox" in roles and "spam" not in map(str.lower, names):
+        roles = [role for role in roles if role in ("trash", "sent")]  # the others are labels of the user's own
+    return [*filter(None, roles)] + ([] if "junk" in roles else ["kept"])
 
 
 def of_emlx(plist: bytes) -> list[Role]:

@@ -13,7 +13,7 @@ ENVELOPE = re.compile(rb"From (?![ \t]*:)([^\r\n]{0,500})\r?\n(?=>From |%b)" % H
 _CANDIDATE = re.compile(rb"\n" + ENVELOPE.pattern)
 _DATED = re.compile(rb".{0,300}(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [\w ]{4,13} \d\d?:\d\d.{0,40}|-? ?")
 _GIT = re.compile(rb"[0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
-_SENDER = re.compile(rb"(?:\S+@\S+|MAILER-DAEMON|-)(?: .*\d:\d\d.*| *)")
+_SENDER = re.compile(rb"(?:[^\s@]++@\S++|MAILER-DAEMON|-)(?: (?=.*\d:\d\d).*+| *+)")
 _LENGTH = re.compile(rb"\nContent-Length:[ \t]*(\d{1,10})[ \t]*\r?\n", re.I)
 _HEADER_END = re.compile(rb"\n\r?\n")
 _BLANK_LINES = re.compile(rb"(?:\r?\n){0,2}")

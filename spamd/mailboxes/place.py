@@ -1,6 +1,7 @@
 """Where a file lies, seen from the path that a user named, and whether teaching that path means this file too."""
 
 import os
+from functools import lru_cache
 from typing import NamedTuple
 
 from spamd.mailboxes.roles import Role, roles_of
@@ -18,18 +19,19 @@ _MARKS: dict[Role, str] = {
     "trash": "labelled Trash",
     "junk": "marked as junk",
     "not junk": "labelled as good mail",
-    "inbox": "labelled Inbox",
+    "kept": "not labelled Spam",
     "drafts": "a draft",
     "sent": "labelled Sent",
     "no mail": "not mail",
 }
-_FITTING: dict[str, tuple[Role, ...]] = {"spam": ("junk",), "ham": ("inbox", "not junk")}
+_FITTING: dict[str, tuple[Role, ...]] = {"spam": ("junk",), "ham": ("inbox", "not junk", "kept")}
 
 
 class Folder(NamedTuple):
     name: str = ""
     named: bool = True  # by the user, and so learned whatever it holds
     fits: bool = False  # its name says what it is being taught as
+    is_junk: bool = False  # by its name, or that of a folder above it
 
 
 class Place(NamedTuple):
@@ -50,34 +52,18 @@ class Place(NamedTuple):
 
     @property
     def in_maildir(self) -> bool:
-        return os.path.dirname(os.path.join(self.named, *self.parts)).rpartition(os.sep)[2] in ("cur", "new")
-
-    @property
-    def _own_roles(self) -> tuple[Role, ...]:
-        parent, name = os.path.split(os.path.abspath(self.named))
-        return roles_of(os.path.basename(parent) if name in ("cur", "new") else name)
-
-    @property
-    def _roles(self) -> list[Role]:
-        # A Maildir names its files after the host, which may be called anything.
-        return [role for part in (self.parts[:-1] if self.in_maildir else self.parts) for role in roles_of(part)]
+        if len(self.parts) > 1:
+            return self.parts[-2] in ("cur", "new")
+        return (self.named.rstrip(os.sep) if self.parts else os.path.dirname(self.named)).endswith(("/cur", "/new"))
 
     def folder(self, teaching: str, *, is_mailbox: bool) -> Folder:
         """`is_mailbox` if the file itself is a folder of messages."""
-        parts = list(self.parts if is_mailbox else self.parts[:-1])
-        if not is_mailbox and self.in_maildir:
-            del parts[-1:]
+        if not (self.parts or is_mailbox):
+            return Folder(os.path.dirname(self.named) or ".")
+        parts = self.parts if is_mailbox else self.parts[: -2 if self.in_maildir else -1]
         # Apple Mail keeps one mailbox in a tree of its own.
-        bundles = [at for at, part in enumerate([self.named.rstrip(os.sep), *parts]) if part.endswith(".mbox")]
-        if bundles and (not is_mailbox or self.name == "mbox") and not (self.packed and bundles == [0]):
-            del parts[bundles[-1] :]
-        name = os.path.join(self.named, *parts) if self.parts or is_mailbox else os.path.dirname(self.named)
-        lowest = roles_of(parts[-1]) if parts else self._own_roles
-        known = [*self._own_roles, *self._roles] if teaching == "spam" else lowest
-        # Below the inbox, a folder can be anything: .INBOX.Offers.
-        fits = bool(known) and known[-1] in _FITTING.get(teaching, ())
-        fits &= teaching == "spam" or not parts or "." not in parts[-1].strip(".").removesuffix(".mbox")
-        return Folder(name.rstrip(os.sep) or ".", not parts, fits)
+        in_bundle = (not is_mailbox or self.name == "mbox") and not (self.packed and self.named.endswith(".mbox"))
+        return _folder(self.named, parts, teaching, in_bundle)
 
     def objection(self, teaching: str) -> str:
         """Why this is not what the user means to teach as "spam" or "ham", going by names alone; or nothing."""
@@ -85,13 +71,36 @@ class Place(NamedTuple):
             return ""
         if "Attachments" in self.parts[:-1] and ".mbox/" in os.path.join(self.named, *self.parts[:-1]):
             return "an attachment that Apple Mail has saved"
-        return _objection(self._roles, (*_FITTING[teaching], *self._own_roles), _FOLDERS)
+        # A Maildir names its files after the host, which may be called anything.
+        roles = [role for part in (self.parts[:-1] if self.in_maildir else self.parts) for role in roles_of(part)]
+        return _objection(roles, (*_FITTING[teaching], *_own_roles(self.named)), _FOLDERS)
 
     def objection_to(self, marks: list[Role], teaching: str, *, is_mailbox: bool) -> str:
-        """The same by a message's own marks. A message that was named is meant, whatever they are."""
-        if not teaching or not marks or not (self.parts or is_mailbox):
+        """The same by a message's own marks. A message that was named is meant, unless it is deleted."""
+        if not teaching or not marks:
             return ""
-        return _objection(marks, (*_FITTING[teaching], *self._own_roles), _MARKS)
+        meant = (*_FITTING[teaching], *_own_roles(self.named))
+        if not (self.parts or is_mailbox):
+            marks = [mark for mark in marks if mark == "deleted"]
+        elif "junk" in _own_roles(self.named):  # a label of the user's own, exported by itself
+            meant += ("kept",)
+        return _objection(marks, meant, _MARKS)
+
+
+@lru_cache(maxsize=256)
+def _own_roles(named: str) -> tuple[Role, ...]:
+    parent, name = os.path.split(os.path.abspath(named))
+    return roles_of(os.path.basename(parent) if name in ("cur", "new") else name)
+
+
+@lru_cache(maxsize=256)
+def _folder(named: str, parts: tuple[str, ...], teaching: str, in_bundle: bool) -> Folder:
+    bundles = [at for at, part in enumerate([named.rstrip(os.sep), *parts]) if part.endswith(".mbox")]
+    if bundles and in_bundle:
+        parts = parts[: bundles[-1]]
+    roles = [*_own_roles(named), *(role for part in parts for role in roles_of(part))]
+    name = os.path.join(named, *parts).rstrip(os.sep) or os.sep
+    return Folder(name, not parts, roles[-1] in _FITTING.get(teaching, ()), "junk" in roles)
 
 
 def _objection(found: list[Role], meant: tuple[Role, ...], reasons: dict[Role, str]) -> str:

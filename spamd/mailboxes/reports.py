@@ -8,8 +8,8 @@ from spamd.mail.charset import Decoder
 from spamd.mail.html import render
 from spamd.mail.message import read_headers, read_message
 from spamd.mail.mime import MESSAGE_TYPES, Leaf, Walk
-from spamd.mailboxes.archives import is_tar, is_zip
-from spamd.mailboxes.compression import unpacker_for
+from spamd.mail.verdicts import untagged
+from spamd.mailboxes.compression import is_packed
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 from spamd.mailboxes.mailbox import MOST_MESSAGE_BYTES, Reading, read_mailbox
 from spamd.mailboxes.place import Place
@@ -17,21 +17,28 @@ from spamd.mailboxes.place import Place
 _MOST_PARTS = 8000
 _BOUNCE_SENDER = re.compile(r"mailer-daemon|mail delivery (?:sub)?system|<>", re.I)
 _NOT_REPORTS = re.compile(r"multipart/digest|report-type\W+(?:delivery-status|disposition-notification)", re.I)
+_TAGS = r"(?:\s*+\[[^\[\]:]{1,30}\]){0,3}\W{0,3}"
 _FORWARDED = re.compile(
-    r"\W{0,3}(?:fwd?|wg|tr|rv|i|enc|doorst|vs|vb|vl|pd|ilt|továbbítás|пересл|πρθ"
-    r"|转发|轉寄|転送|전달) ?[:\uff1a]|.*\(fwd\)\s*\Z",
+    rf"{_TAGS}(?:fwd?|wg|tr|rv|i|enc|doorst|vs|vb|vl|pd|ilt|továbbítás|пересл|πρθ|转发|轉寄|転送|전달) ?[:\uff1a]"
+    r"|.*\(fwd\)\s*\Z",
     re.I,
 )
+_REPLY = re.compile(rf"{_TAGS}(?:re|aw|sv|r|antw|odp|res) ?:", re.I)
+_ABOUT_SPAM = re.compile(r"\b(?:spam|junk|phishing)\b", re.I)
 _FORWARD_LINE = re.compile(
     r"--- ?(?:forwarded message|weitergeleitete nachricht|message transféré|mensaje reenviado|messaggio inoltrato"
     r"|doorgestuurd bericht|mensagem encaminhada|пересылаемое сообщение)|begin forwarded message:",
     re.I,
 )
-_QUOTED_SENDER = re.compile(
-    r"\b(?:from|von|de|da|van|fra|från|od|lähettäjä|от|发件人|寄件者|差出人)\*? ?[:\uff1a]", re.I
-)
+# In any language: a word, a colon and an address; in Outlook's form, several more such lines follow.
+_QUOTED_SENDER = re.compile(r"\w\*? ?[:\uff1a][^@:]{0,100}@|\b(?:from|von|de|van)\*? ?:", re.I)
+_QUOTED_HEADERS = re.compile(rf"(?:{_QUOTED_SENDER.pattern})(?:.{{0,200}}?\w\*? ?[:\uff1a][\s*]){{2}}", re.I | re.S)
+_DOMAIN = re.compile(r"@([\w.-]+)")
+_QUOTE_WITHIN = 2000  # characters; a reporter says little
 MAY_BE_REPORT = "a forward, which may be a user's report"
-_INLINE = "a message forwarded inline, which would teach its reporter's own words: forward it as an attachment"
+_AS_ATTACHMENT = "forward it as an attachment. If this is itself the message, give it to `spamd train --all`"
+_INLINE = f"a message forwarded inline, which would teach its reporter's own words: {_AS_ATTACHMENT}"
+_UNCLEAR = f"it seems to be a report, but of no message that can be taken from it: {_AS_ATTACHMENT}"
 
 
 def meant_by(mail: Mail, label: str, *, is_report: bool, everything: bool = False) -> Iterator[Found]:
@@ -43,12 +50,13 @@ def meant_by(mail: Mail, label: str, *, is_report: bool, everything: bool = Fals
         attached = _attached(mail)
         for leaf in attached:
             yield from _read(leaf, mail)
-        # What we tagged and the user wants is the message itself, though it may well be a forward.
-        if label and not (attached or everything or (label, mail.verdict) == ("ham", "spam")) and _is_inline(mail):
-            yield Unreadable(mail.source, _INLINE, mail.folder)
+        # What we doubted and the user wants is the message itself, though it may well be a forward.
+        is_itself = everything or (label == "ham" and mail.verdict in ("spam", "unsure"))
+        if label and not (attached or is_itself) and (cause := _why_no_report(mail, label)):
+            yield Unreadable(mail.source, cause, mail.folder)
         elif not (attached and label):  # a report can have been taught as itself, so forgetting means that too
             yield mail
-    elif label == "spam" and not (everything or mail.folder.fits) and _may_be_report(mail):
+    elif label == "spam" and not (everything or mail.folder.is_junk) and _may_be_report(mail):
         yield LeftOut(mail.source, MAY_BE_REPORT, mail.folder)
     else:
         yield mail
@@ -76,7 +84,7 @@ def _attached(mail: Mail) -> list[Leaf]:
 
 def _read(leaf: Leaf, report: Mail) -> Iterator[Found]:
     content = leaf.content(MOST_MESSAGE_BYTES)
-    if is_zip(content) or is_tar(content) or (unpacker_for(content) and content[0] < 0xFE):
+    if is_packed(content):
         yield Unreadable(report.source, "an attached archive that is named like a message", report.folder)
         return
     for found in filter(None, read_mailbox(io.BytesIO(content), report.source, Reading(Place(""), single=True))):
@@ -84,15 +92,27 @@ def _read(leaf: Leaf, report: Mail) -> Iterator[Found]:
 
 
 def _may_be_report(mail: Mail) -> bool:
-    subject = read_headers(mail.raw, Decoder())[1].get("subject", "").strip()
-    forwarded = _FORWARDED.match(subject)
-    is_bare = len(subject) < 30 and (not subject or "spam" in subject.lower())
-    return bool(((forwarded or is_bare) and _attached(mail)) or (forwarded and _is_inline(mail)))
+    subject = read_headers(mail.raw, Decoder())[1].get("subject", "").strip()[:200]
+    if subject and not (_FORWARDED.match(subject) or _ABOUT_SPAM.search(untagged(subject))):
+        return False
+    return bool(_attached(mail) or _why_no_report(mail, "spam"))
 
 
-def _is_inline(mail: Mail) -> bool:
+def _why_no_report(mail: Mail, label: str) -> str:
+    """For a message with none attached that we can take. Nothing if it is no attempt at a report."""
     message = read_message(mail.raw)
+    subject, sender = message.subject[:200], message.header("from").lower()
+    if not sender or _REPLY.match(subject):
+        return ""
     text = " ".join(render(part.text).text if part.type == "text/html" else part.text for part in message.parts)
-    if _FORWARDED.match(message.subject) or message.header("x-forwarded-message-id"):
-        return bool(_FORWARD_LINE.search(text) or _QUOTED_SENDER.search(text))
-    return bool(_FORWARD_LINE.search(text, 0, 2000)) and not message.subject.lower().startswith("re:")
+    text = " ".join(text.split())[:_QUOTE_WITHIN]
+    is_forward = _FORWARDED.match(subject) or message.header("x-forwarded-message-id")
+    is_local = not set(_DOMAIN.findall(sender)).isdisjoint(_DOMAIN.findall(message.header("to").lower()))
+    if _FORWARD_LINE.search(text) or (is_forward and _QUOTED_SENDER.search(text)):
+        return _INLINE
+    if label == "spam" and is_local and _QUOTED_HEADERS.search(text):
+        return _INLINE
+    # Such as a screenshot, winmail.dat, or a message that a list has passed on.
+    has_attachment = any(part.filename or part.type in MESSAGE_TYPES for part in message.parts)
+    is_about_mail = is_forward or _ABOUT_SPAM.search(subject)
+    return _UNCLEAR if label == "spam" and is_local and has_attachment and is_about_mail else ""

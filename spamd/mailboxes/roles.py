@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import Literal
 
-Role = Literal["inbox", "junk", "not junk", "trash", "drafts", "sent", "no mail", "deleted", ""]
+Role = Literal["inbox", "junk", "not junk", "trash", "drafts", "sent", "no mail", "deleted", "kept", ""]
 
 _NAMES: dict[Role, str] = {
     "inbox": """
@@ -14,7 +14,8 @@ _NAMES: dict[Role, str] = {
         收件箱, 受信トレイ""",
     "not junk": """
         ham, not spam, no spam, non spam, not junk, non junk, kein spam, false positive, false positives,
-        learn ham""",
+        learn ham,
+        rescued, spam ok, spam fp, junk ok, spam not, spam false""",
     "junk": """
         junk, spam, junk mail, junk email, bulk, bulk mail, spambox, spams, caughtspam, probably spam,
         possible spam, almost certainly spam, learn spam, missed spam, phishing, quarantine, virus, infected,
@@ -43,16 +44,21 @@ _NAMES: dict[Role, str] = {
         šiukšliadėžė, šiukšlinė, çöp, çöp kutusu, silinmiş öğeler, корзина, удаленные, кошик, видалені, кошче,
         изтрити, κάδος, κάδος απορριμμάτων, διαγραμμένα, אשפה, פריטים שנמחקו, المهملات, العناصر المحذوفة, ถังขยะ,
         thùng rác, sampah, 已删除, 已删除邮件, 废纸篓, 废件箱, 垃圾桶, 刪除的郵件, ゴミ箱, ごみ箱,
-        削除済みアイテム, 휴지통, 지운 편지함""",
+        削除済みアイテム, 휴지통,
+        mensajes eliminados, messaggi eliminati, mensagens excluídas, mensagens apagadas, verwijderde berichten,
+        elements suprimits, raderade meddelanden, 已删除项目, 已刪除的郵件, 已刪除, 지운 메일함, 削除済み,
+        지운 편지함""",
     "drafts": """
         draft, drafts, postponed, templates, outbox, unsent messages, scheduled, entwürfe, entwurf, vorlagen,
         postausgang, brouillons, brouillon, boîte d'envoi, borradores, bandeja de salida, esborranys, bozze,
         posta in uscita, concepten, postvak uit, rascunhos, caixa de saída, utkast, kladder, kladd, luonnokset,
         wersje robocze, kopie robocze, robocze, szkice, koncepty, rozepsané, piszkozatok, ciorne, schițe, osnutki,
         skice, mustandid, melnraksti, juodraščiai, taslaklar, черновики, исходящие, чернетки, чернови, πρόχειρα,
-        טיוטות, المسودات, مسودات, ร่างจดหมาย, thư nháp, draf, 草稿, 草稿箱, 下書き, 임시 보관함""",
+        טיוטות, المسودات, مسودات, ร่างจดหมาย, thư nháp, draf, 草稿, 草稿箱, 下書き, 送信トレイ, 임시 보관함""",
     "sent": """
         sent, sent items, sent mail, sent messages, gesendet, gesendete elemente, gesendete objekte,
+        mensajes enviados, messaggi inviati, mensagens enviadas, elements enviats, skickade meddelanden,
+        보낸 메일함, 已发送项目, 已傳送郵件,
         gesendete nachrichten, envoyés, éléments envoyés, messages envoyés, enviados, elementos enviados, enviadas,
         enviats, posta inviata, inviati, inviata, elementi inviati, verzonden, verzonden items,
         verzonden berichten, itens enviados, emails enviados, skickat, skickade, skickade objekt, sendt,
@@ -64,14 +70,19 @@ _NAMES: dict[Role, str] = {
         寄件備份, 送信済み, 送信済みアイテム, 送信済みメール, 送信済みトレイ, 보낸 편지함""",
     "no mail": "calendar, contacts, chat, chats, conversation history, sync issues, rss feeds",
 }
-_MAILBOX_ENDINGS = re.compile(r"(?:\.(?:mbox|mbx|imapmbox|sbd|gz|bz2|xz|zst|lz4|zip|tar|tgz))+\Z", re.I)
-_HAS_LEVELS = re.compile(r"\.|inbox\.|\[", re.I)  # elsewhere a dot is part of the name, as in spam.example.org
+_MAILBOX_ENDINGS = re.compile(r"(?:\.(?:mbox|mbx|imapmbox|sbd|directory|gz|bz2|xz|zst|lz4|zip|tar|tgz))+\Z", re.I)
+# Here a dot does not part levels: a message's file, and a domain such as spam.example.org.
+_NOT_A_FOLDER = re.compile(
+    r"\d.*\..*|.*\.(?i:eml|emlx|msg|txt)|[a-z0-9@.-]+\.(?!old|alt|bin)(?:[a-z]{2,3}|info|email|example)"
+)
+_ACCOUNT = re.compile(r"\A\[[^\]]*\][ _-]*(?=\w)| \([^)]*\)\Z")  # [Gmail]_Spam, Drafts (Work)
 _MODIFIED_UTF7 = re.compile(r"&([A-Za-z0-9+,]+)-")
 _ESCAPED = re.compile(r"(?:%[0-9A-F]{2})+")
 _WORD = re.compile(r"[^\W\d_]+")
 # What people and programs put beside such a name: "Old Spam", "sent-mail-jan-2026".
 _ADDITION = re.compile(
-    r"old|alt|archived?|archiv|backup|copy|folder|my|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    r"old|alt|archived?|archiv|backup|copy|folder|my|msgs|(?:jan|febr?)(?:uary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?"
+    r"|aug(?:ust)?|(?:sept?|nov|dec)(?:ember)?|oct(?:ober)?"
 )
 _OPEN_ENDED = ("junk", "spam", "trash", "deleted")  # with any one word after it
 
@@ -88,21 +99,22 @@ def _roles() -> dict[str, Role]:
 
 
 def _decoded(name: str) -> str:
-    """From modified UTF-7 (RFC 3501 5.1.3), and from the percent signs of some copying tools."""
+    """From modified UTF-7 (RFC 3501 5.1.3), the percent signs of some copying tools, and old Latin-1 file names."""
+    name = re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) & 0xFF), name)
     name = _ESCAPED.sub(lambda run: bytes.fromhex(run[0].replace("%", "")).decode("utf-8", "replace"), name)
     return _MODIFIED_UTF7.sub(lambda run: f"+{run[1]}-".replace(",", "/").encode().decode("utf-7", "replace"), name)
 
 
 @lru_cache(maxsize=4096)
 def roles_of(name: str) -> tuple[Role, ...]:
-    """One for each level of a name such as .Junk.2026 that has one, from the top."""
-    name = _MAILBOX_ENDINGS.sub("", name[:255])
-    levels = name.split(".") if _HAS_LEVELS.match(name) else [] if "." in name.rstrip(".0123456789") else [name]
-    return tuple(filter(None, map(role_of, levels)))
+    """One for each level of a name such as .Junk.Rescued, from the top. A level that is only a date has none."""
+    name = _ACCOUNT.sub("", _MAILBOX_ENDINGS.sub("", name[:255]))
+    if _NOT_A_FOLDER.fullmatch(name):
+        return ("",)
+    return tuple(role_of(level) for level in re.split(r"[.^]", name) if _WORD.search(level)) or ("",)
 
 
 def role_of(level: str) -> Role:
     words, roles = _words(_decoded(level)), _roles()
-    if len(words) == 2 and words[0] in _OPEN_ENDED:
-        return roles[words[0]]
-    return roles.get("".join(words)) or roles.get("".join(word for word in words if not _ADDITION.fullmatch(word)), "")
+    role = roles.get("".join(words)) or roles.get("".join(word for word in words if not _ADDITION.fullmatch(word)))
+    return role or (roles[words[0]] if len(words) == 2 and words[0] in _OPEN_ENDED else "")

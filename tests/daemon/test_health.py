@@ -165,3 +165,17 @@ def test_links_never_lead_out_of_a_watched_folder(serve, tmp_path):
     eventually(lambda: len({event["file"] for event in daemon.events("not_learned")}) >= 3)
     settled(daemon)
     assert [event["file"] for event in daemon.events("learned")] == [f"{tmp_path}/home/honest/Maildir/.Junk/cur/1"]
+
+
+def test_watched_folders_that_cannot_be_read_are_told(serve, tmp_path, needs):
+    needs("setpriv", root=True)
+    home = written(tmp_path / "home", {"a/mail/Junk/cur/1": SPAM, "b/mail/Junk/cur/1": HAM, "c/mail/Junk": mbox([HAM])})
+    (home / "b/mail").chmod(0)
+    daemon = serve("--watch-spam", home / "*/mail/Junk", prefix=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+    daemon.wait_for("not_learned", 2)
+    assert {event["file"] for event in daemon.events("not_learned")} == {f"{home}/b/mail", f"{home}/c/mail/Junk"}
+    assert "cannot be: 2" in daemon.wait_for("unhealthy")["problems"][0]
+    (home / "b/mail").chmod(0o700)
+    (home / "c/mail/Junk").unlink()
+    assert daemon.wait_for("healthy") and daemon.wait_for("learned", 2)
+    eventually(lambda: not status_of(daemon.state)["problems"])

@@ -165,14 +165,14 @@ def test_a_blocked_log_blocks_no_mail_and_long_lines_never_mix(serve, closing):
     hop, port = closing(Hop()), free_port()
     daemon = serve("--workers=2", f"--metrics=127.0.0.1:{port}", next_hop=hop.address)
     daemon.reading.clear()
-    recipients = [b"%d%b@b" % (n, b"x" * 3000) for n in range(20)]
+    recipients = [b"%d%b@b" % (n, b"x" * 3000) for n in range(14)]
     clients = [closing(Wire(daemon.port)) for _ in range(8)]
-    for n in range(400):
+    for n in range(600):
         assert clients[n % 8].send(HAM, *recipients).startswith("250")
     dropped = metrics(port)["spamd_log_events_dropped_total"]
     daemon.reading.set()
     eventually(lambda: sum(event["count"] for event in daemon.events("events_dropped")) == dropped)
-    assert dropped and eventually(lambda: len(daemon.events("message")) == 400 - dropped)
+    assert dropped and eventually(lambda: len(daemon.events("message")) == 600 - dropped)
 
 
 def test_metrics_are_summed_over_workers_and_outlive_them(serve, hop, needs):

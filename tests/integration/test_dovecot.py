@@ -11,6 +11,7 @@ from tests.support.daemon import Wire, checked, eventually, free_port, shipped, 
 from tests.support.dovecot import USER
 from tests.support.learning import identity
 from tests.support.mail import message, multipart, synthetic
+from tests.support.mailboxes import written
 from tests.support.postfix import Postfix
 
 NAMESPACE = """
@@ -207,10 +208,17 @@ def test_its_own_stores_are_refused_with_a_way_round_that_works(dovecot, store, 
     dovecot.start()
     for n in range(3):
         dovecot.doveadm("save", "-u", USER, input=message(id=str(n)))
-    (dump := tmp_path / "dump").write_bytes(dovecot.doveadm("fetch", "-u", USER, "mailbox text", "all"))
+    dumps = {
+        f"{form} {fields}": dovecot.doveadm("-f", form, "fetch", "-u", USER, fields, "all")
+        for form in ("pager", "json", "flow", "tab")
+        for fields in ("text", "mailbox uid text")
+    }
+    dump = written(tmp_path / "dumps", dumps)
     train = ["train", "--state", tmp_path / "state", "--ham"]
     for path in (dump, dovecot.home / "Maildir"):
         complaints = spamd(*train, path, status=1).stderr.splitlines()
-        assert complaints and all("`doveadm backup -u USER mbox:FOLDER`" in line for line in complaints)
+        assert (len(complaints) == len(dumps) if path == dump else complaints) and all(
+            "`doveadm backup -u USER mbox:FOLDER`" in line for line in complaints
+        )
     dovecot.doveadm("backup", "-u", USER, f"mbox:{dovecot.home}/copy")
     assert "has 0 spam and 3 ham" in spamd(*train, dovecot.home / "copy").stdout

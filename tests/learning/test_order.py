@@ -1,6 +1,8 @@
 """No copy, move or clock lets an older act in the feedback folder beat a newer one."""
 
+import os
 import shutil
+import subprocess
 import time
 
 import pytest
@@ -93,7 +95,58 @@ def test_reports_are_unwrapped_only_where_they_were_put(serve):
     written(daemon.state / "feedback", members)
     daemon.wait_for("learned", 7)
     assert {event["file"][-1] for event in daemon.events("learned", attached=True)} == {"a", "1"}
-    assert "a Sent folder; to teach it" in daemon.wait_for("left_out", level="warning")["cause"]
+    assert "a Sent folder; to teach it" in daemon.wait_for("not_learned")["cause"]
     eventually(lambda: "Sent" in str(status_of(daemon.state)["not_learned"]))
     shown = spamd("forget", "--state", daemon.state, "-", input=MAIL[0]).stdout
     assert shown.endswith("for you to delete:\n  " + str(daemon.state / "feedback/spam/a") + "\n")
+
+
+def test_housekeeping_after_a_rollback_brings_nothing_back(serve, tmp_path):
+    daemon, since = serve(), time.time()
+    spam = written(daemon.state / "feedback/spam", {"box": mbox(MAIL[:8]), "one": MAIL[8]})
+    daemon.wait_for("learned", 9)
+    spamd("rollback", "--state", daemon.state, "--since", f"@{since}")
+    subprocess.run(["gzip", spam / "box"], check=True)
+    (spam / "one").rename(tmp_path / "one")
+    time.sleep(3)
+    shutil.copy2(tmp_path / "one", spam)
+    daemon.wait_for("unchanged", 9, reason="repeated")
+    assert extra(daemon) == (0, 0)
+
+
+@pytest.mark.parametrize("then", ["append", "chmod"])
+def test_of_two_acts_while_it_is_down_the_later_wins(serve, then):
+    daemon = serve()
+    box = daemon.drop("spam", "box", mbox(MAIL[:2]))
+    daemon.wait_for("learned", 2)
+    daemon.stop()
+    for path, content in ((box, mbox(MAIL[2:3])), (box.parent.parent / "ham/a", MAIL[2]), (box, mbox(MAIL[3:4]))):
+        time.sleep(0.05)
+        if then == "append" or b"<3@" not in content:
+            with open(path, "ab") as file:
+                file.write(content)
+    for name in ("ham", "spam") if then == "chmod" else ():
+        time.sleep(0.05)
+        subprocess.run(["chmod", "-R", "g+r", box.parent.parent / name], check=True)
+    settled(daemon := serve())
+    assert extra(daemon) == (2 + (then == "append"), 1)
+
+
+def test_a_flag_change_on_another_copy_is_no_move(serve, hop, tmp_path):
+    inbox, junk = tmp_path / "Maildir/cur", tmp_path / "Maildir/.Junk/cur"
+    junk.mkdir(parents=True)
+    daemon = serve("--watch-spam", junk.parent, "--watch-ham", inbox.parent)
+    daemon.send(synthetic("ham", 999))
+    written(inbox, {"1:2,": hop.deliveries[0].data})
+    settled(daemon)
+    os.link(inbox / "1:2,", junk / "2:2,")
+    daemon.wait_for("learned", label="spam")
+    (inbox / "1:2,").rename(inbox / "1:2,S")
+    settled(daemon)
+    assert extra(daemon) == (1, 0)
+
+
+def test_a_note_among_dropped_mail_is_no_lesson(serve):
+    daemon = serve()
+    written(daemon.state / "feedback/spam", {"a.eml": MAIL[0], "notes.txt": b"Ask about these on Monday."})
+    assert daemon.wait_for("not_learned")["file"].endswith("notes.txt") and daemon.wait_for("learned")

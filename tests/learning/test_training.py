@@ -93,3 +93,25 @@ def test_a_wrong_clock_makes_no_lesson_unchangeable(trained, tmp_path, needs, of
 
     results = [train("--ham"), train("--spam", "faketime", "-f", offset), train("--ham")]
     assert results == ["1 learned", "1 relabelled", "1 relabelled"]
+
+
+def test_no_stray_copy_of_a_forgotten_text_is_left(tmp_path):
+    mail = [message(" ".join(f"w{n}q{m}" for m in range(n % 97 * 3)), id=str(n)) for n in range(3000)]
+    top = written(tmp_path, {"all": mbox(mail), "most": mbox(raw for n, raw in enumerate(mail) if n % 3)})
+    spamd("train", "--state", top / "s", "--ham", top / "all")
+
+    def texts():
+        with contextlib.closing(sqlite3.connect(top / "s/ledger.sqlite")) as ledger:
+            return {text for (text,) in ledger.execute("SELECT text FROM texts")}
+
+    before = texts()
+    spamd("forget", "--state", top / "s", top / "most")
+    gone, on_disk = before - texts(), b"".join(path.read_bytes() for path in top.glob("s/ledger.*"))
+    assert len(gone) == 2000 and not [text for text in gone if text in on_disk]
+
+
+def test_a_forward_in_a_mailbox_that_is_named_by_its_files_is_itself(trained, tmp_path):
+    forward = multipart(b"Content-Type: message/rfc822\r\n\r\n" + synthetic("spam", 0))
+    written(tmp_path, {"m/cur/1:2,S": forward, "Helpdesk": mbox([forward])})
+    shown = spamd("train", "--state", trained, "--ham", tmp_path / "m/cur/1:2,S", tmp_path / "Helpdesk").stdout
+    assert shown.startswith("1 learned, 1 already known\nThe model has 200 spam and 201 ham")

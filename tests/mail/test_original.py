@@ -34,6 +34,7 @@ def test_spamassassin_before_us_or_after(safe, tmp_path, needs):
 
     def filtered(raw):
         rules = [f"report_safe {safe}", "required_score -99", "rewrite_header Subject Unwanted _SCORE_:", "use_bayes 0"]
+        rules += ["rewrite_header From spam"] * safe
         command = ["spamassassin", "-L", "-x", *(f"--cf={rule}" for rule in rules)]
         done = subprocess.run(
             command, input=raw, capture_output=True, check=True, env={"HOME": tmp_path, "PATH": "/usr/bin"}
@@ -50,7 +51,24 @@ def test_spamassassin_before_us_or_after(safe, tmp_path, needs):
     "tag",
     [
         *("*****SPAM(7.3)*****", "*** SPAM ***", "{Spam?} {Disarmed}", "[SPAM 12.1]", "[Possible Spam]", "(SPAM)"),
-        *("[SUSPECTED SPAM]", "SPAM:", "[!!Spam]", "[Spam-Verdacht]", "[JUNK]", "***UNCHECKED***", "[Norton AntiSpam]"),
+        *(
+            "[SUSPECTED SPAM]",
+            "SPAM:",
+            "[!!Spam]",
+            "[Spam-Verdacht]",
+            "[JUNK]",
+            "***UNCHECKED***",
+            "[Norton AntiSpam]",
+            "[***SPAM*** Score/Req: 08.2/5.0]",
+            "***SPAM*** Score/Req: 07.10/5.0 -",
+            "[SPAM-HIGH]",
+            "***SPAM***(5.2)",
+            "[EXTERNAL] [SPAM]",
+            "*** GMX Spamverdacht ***",
+            "[PMX:####]",
+            "[SPAM][7.2]",
+            "[Spam]:",
+        ),
     ],
 )
 def test_subject_tags(tag):
@@ -76,6 +94,7 @@ def test_a_forged_wrapper_or_old_subject_hides_nothing():
     innocent = b"Content-Type: message/rfc822; x-spam-type=original\r\n\r\n" + PLAIN
     for raw in (
         multipart(b"\r\npitch", b"\r\nmore", innocent),
+        multipart(b"\r\npitch", innocent),
         message(subject="pitch", headers="X-Spam-Prev-Subject: Minutes\n"),
     ):
         assert original_of(raw).raw == raw
@@ -83,7 +102,9 @@ def test_a_forged_wrapper_or_old_subject_hides_nothing():
 
 def encoded_anew(text, chance, html):
     mail = email.message.EmailMessage(email.policy.SMTP)
-    mail["From"] = chance.choice(['"Café Shop" <a@example.net>', "Café Shop <A@example.net>", "a@example.net"])
+    mail["From"] = chance.choice(
+        ['"Café Shop" <a@example.net>', "Café Shop <A@example.net>", "a@example.net (Shop)", "a@example.net"]
+    )
     mail["Date"] = chance.choice(["Mon, 4 Jan 2027 10:00:00 +0100", "04 Jan 2027 09:00:00 -0000"])
     mail["Message-ID"], mail["Subject"] = "<one@example.net>", "Très bon marché"
     how = {

@@ -42,13 +42,29 @@ def in_utf7(name):
         ("junk", [f".{in_utf7('迷惑メール')}", f".{in_utf7('Спам')}", ".[Gmail].Spam", "Old_Junk", ".Junk.2026"]),
         ("trash", ["Gelo\u0308schte Elemente", ".Gel&APY-schte Objekte", "Trash-1", "Deleted Messages.mbox", ".KOSZ"]),
         ("sent", ["sent-mail-jan-2026", "Sent%20Items", ".&AMk-l&AOk-ments envoy&AOk-s", "INBOX.Sent", "Sent.gz"]),
+        ("sent", ["Archive.Sent", "Sent Messages (iCloud)", "sent.2024-01", "sent-january-2025", "INBOX^Sent"]),
+        ("drafts", ["Entw\udcfcrfe", "postponed-msgs", "[Gmail]_Drafts"]),
         ("drafts", ["Entwürfe", "postponed", ".Черновики"]),
-        ("not junk", ["Not Spam", ".NoSpam", "ham"]),
-        (None, ["Spamalot", "spam.example.org", "Junk.eml", "Presentations", ".Archive.2026", "&-", "%FF", "&A-", "."]),
+        ("not junk", ["Not Spam", ".NoSpam", "ham", ".Spam OK", ".Junk.Rescued"]),
+        (
+            "",
+            [
+                "Junk.Holiday 2026 photos",
+                "Spamalot",
+                "spam.example.org",
+                "Junk.eml",
+                "Presentations",
+                ".Archive.2026",
+                "&-",
+                "%FF",
+                "&A-",
+                ".",
+            ],
+        ),
     ],
 )
 def test_names(role, names):
-    assert {name: roles_of(name)[-1:] for name in names} == dict.fromkeys(names, (role,) if role else ())
+    assert {name: roles_of(name)[-1:] for name in names} == dict.fromkeys(names, (role,))
 
 
 STORE = {
@@ -71,12 +87,13 @@ STORE = {
             note("FOLDER INTERNAL DATA", "X-IMAP: 1 2\n"),
         ]
     ),
+    "profile/Sent.Clients/cur/1": note("sent"),
     "profile/Junk": mbox([note("junk")]),
     "profile/Trash.sbd/Lists": mbox([note("a"), note("b")]),
     "takeout.mbox": mbox(
         b"X-Gmail-Labels: %b\r\n%b" % (labels, note(subject))
         for labels, subject in [
-            (b"Archived,Category Updates", "kept 4"),
+            (b"Inbox,Werbung,Work/Templates", "kept 4"),
             (b"Spam,Unread", "a"),
             (b"=?UTF-8?Q?Ge=C3=B6ffnet,Entw=C3=BCrfe?=", "b"),
             (b"Opened,\r\n Trash", "c"),
@@ -97,10 +114,8 @@ def test_only_kept_mail_is_ham(tmp_path, pack):
 def test_what_is_named_is_learned(tmp_path):
     written(tmp_path, STORE)
     assert taught(tmp_path / "Maildir/.Papierkorb.Old") == ["trash"] and taught(tmp_path / "profile/Junk") == ["junk"]
-    assert taught(tmp_path / "Maildir/cur/2.host:2,ST") == ["deleted"] and taught(tmp_path / "Maildir/notes.txt") == [
-        ""
-    ]
-    assert len(taught(tmp_path / "profile", everything=True)) == len(taught(tmp_path / "profile", "")) == 10
+    assert taught(tmp_path / "Maildir/cur/3.host!2,DS") == ["draft"] and taught(tmp_path / "Maildir/notes.txt") == [""]
+    assert len(taught(tmp_path / "profile", everything=True)) == len(taught(tmp_path / "profile", "")) == 11
     assert taught(os.rename(tmp_path / "takeout.mbox", spam := tmp_path / "Spam.mbox") or spam) == ["a", "kept 4"]
 
 
@@ -148,7 +163,41 @@ def test_spam_that_only_poses_as_a_forward_is_learned():
 
 def test_a_report_in_a_mailbox_is_never_unwrapped():
     mail = Mail("f", multipart(b"Content-Type: message/rfc822\r\n\r\n" + note("a"), headers=b"Subject: Fwd: a\r\n"))
-    in_junk = mail._replace(folder=mail.folder._replace(fits=True))
+    in_junk = mail._replace(folder=mail.folder._replace(is_junk=True))
     assert list(meant_by(mail, "ham", is_report=False)) == [mail]
     assert list(meant_by(in_junk, "spam", is_report=False)) == [in_junk]
     assert [type(found) for found in meant_by(mail, "spam", is_report=False)] == [LeftOut]
+
+
+def test_of_a_takeout_file_only_what_is_labelled_so_is_spam(tmp_path):
+    labelled = (
+        b"X-Gmail-Labels: %b\r\n%b" % (label, note(label.decode())) for label in (b"Archived", b"Spam", b"Inbox")
+    )
+    assert taught(written(tmp_path, {"All mail": mbox(labelled)}) / "All mail", "spam") == ["Spam"]
+
+
+def test_no_folder_of_mail_is_passed_over_in_silence(tmp_path):
+    names = (".inbox.directory/a/cur/1", "Subscriptions", "#Projects", "17", ".thunderbird/Inbox")
+    top = written(tmp_path / "m", members := {name: note(name) for name in names})
+    (top / ".Archive").symlink_to(written(tmp_path / "elsewhere", {"cur/1": note("linked")}))
+    found = [item for file in list_files(str(top)) for item in file._replace(label="ham").read()]
+    assert sorted(os.path.basename(item.source) for item in found if not isinstance(item, Mail)) == [
+        ".Archive",
+        ".thunderbird",
+    ]
+    assert len(found) == 6 and len(taught(written(tmp_path, {"t": tarred(members)}) / "t")) == 5
+
+
+@pytest.mark.parametrize(
+    ("subject", "parts"),
+    [
+        ("look at this", [b"\r\n____\r\nFrom: A <a@b.test>\r\nSent: Monday\r\nTo: B\r\nSubject: c\r\n\r\nBuy"]),
+        ("[EXT] PD: offer", [b"\r\nNadawca: A <a@b.test>\r\n\r\nBuy"]),
+        ("FW: offer", [b"\r\nSee", b"Content-Type: application/ms-tnef; name=winmail.dat\r\n\r\nx"]),
+        ("more spam", [b"\r\nSee", b"Content-Type: image/png; name=screen.png\r\n\r\nx"]),
+    ],
+)
+def test_other_attempts_at_a_report(subject, parts):
+    headers = b"From: ann@example.org\r\nTo: report@example.org\r\nSubject: %b\r\n" % subject.encode()
+    (found,) = meant_by(Mail("f", multipart(*parts, headers=headers)), "spam", is_report=True)
+    assert "forward it as an attachment" in found.cause
