@@ -20,6 +20,7 @@ lint: $(DEV)/installed
 bench: $(DEV)/installed $(RUN)/installed
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.speed
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.load
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.awkward
 
 accuracy: $(DEV)/installed
 	$(DEV)/bin/python -m tests.benchmarks.accuracy $(ARGS)

@@ -240,4 +240,5 @@ def _group_of(file: File) -> str:
     """Files that were dropped together."""
     if file.root.filed:
         return ""
-    return file.root.path if os.path.dirname(file.path) == file.root.path else file.root.named(file.path)
+    top, slash, _ = file.path[len(file.root.path) + 1 :].partition("/")
+    return f"{file.root.path}/{top if slash else ''}"

@@ -4,6 +4,7 @@ Folders are listed again when their change time moves, so an idle look costs one
 look is short, and first takes what came alone, so that a huge folder holds up nothing that comes after it.
 """
 
+import math
 import os
 import stat
 import time
@@ -51,6 +52,7 @@ class _Folder:
     found: float  # by the monotonic clock
     inode: int = 0
     modified: int | None = None
+    relist_at: float = math.inf  # once more, if it had only just changed when it was listed
     names: set[str] = field(default_factory=set)
 
 
@@ -176,7 +178,8 @@ class Scanner:
             facts = os.stat(path)
         except OSError:
             return bool(folder.names)
-        return (facts.st_ino, facts.st_ctime_ns) != (folder.inode, folder.modified)
+        is_due = time.monotonic() > folder.relist_at
+        return is_due or (facts.st_ino, facts.st_ctime_ns) != (folder.inode, folder.modified)
 
     def _list(self, path: str, absent: float, sweep: bool) -> None:
         if not (folder := self._folders.get(path)):
@@ -202,7 +205,10 @@ class Scanner:
                         absent = max(absent, facts.st_ctime)
                 folder.inode, sweep = facts.st_ino, True
                 self._take_up({f"{path}/{name}": absent for name in folder.names & names}, is_news=False)
-            folder.modified = facts.st_ctime_ns if abs(time.time() - facts.st_ctime) > _CLOCK_GRAIN else None
+            is_recent = facts.st_ctime_ns != folder.modified and abs(time.time() - facts.st_ctime) < _CLOCK_GRAIN
+            folder.modified = facts.st_ctime_ns
+            if is_recent or time.monotonic() > folder.relist_at:
+                folder.relist_at = time.monotonic() + _CLOCK_GRAIN if is_recent else math.inf
             if folder.root.is_barred:
                 self._report(path, folder)
             else:

@@ -14,7 +14,7 @@ _MOST_WRAPPERS = 3
 _LONGEST_TAG = 60
 _ORIGINAL_PART = b"x-spam-type=original"
 _WRAPPER_BYTES = 1 << 16  # SpamAssassin's headers and report lie within these
-_KEPT_SUBJECT = re.compile(rb"\nX-(?:Original-)?Spam-(?:Prev|Orig)-Subject:", re.I)
+_KEPT_SUBJECT = re.compile(rb"-(?i:Prev|Orig)-(?i:Subject):")
 _SUBJECT = re.compile(rb"^subject[ \t]*+:.*+(?:\n[ \t].*+)*+", re.I | re.M)
 
 
@@ -64,7 +64,7 @@ def _unwrapped(raw: bytes) -> bytes:
 
 def _with_kept_subject(raw: bytes) -> bytes:
     """A site can choose any tag, but its filter keeps the old subject in a header."""
-    if _KEPT_SUBJECT.search(raw, 0, headers.HEADER_BUDGET) or _KEPT_SUBJECT.match(b"\n" + raw[:40]):
+    if _KEPT_SUBJECT.search(raw, 0, min(raw.find(b"\r\n\r\n"), headers.HEADER_BUDGET)):
         fields = _first_headers(raw)
         subject = _one_line(fields.get("subject", ""))
         for name, value in fields.items():

@@ -59,18 +59,25 @@ class Source(NamedTuple):
 
 def open_regular(path: str, within: str = "") -> IO[bytes]:
     """Never waits for a FIFO, opens a device, or follows a link out of `within`. Raises OSError."""
+    if not within:
+        _require_regular(os.stat(path).st_mode)
+        return io.FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
     # Held by its place first, so that what is checked is what is opened, whatever is swapped meanwhile.
     held = f"/proc/self/fd/{(descriptor := os.open(path, os.O_PATH))}"
     try:
-        if within and not os.readlink(held).startswith(within.rstrip(os.sep) + os.sep):
+        if not os.readlink(held).startswith(within.rstrip(os.sep) + os.sep):
             raise OSError(LEADS_OUT)
-        if stat.S_ISDIR(mode := os.fstat(descriptor).st_mode):
-            raise OSError("a folder that cannot be listed, or a link to a folder")
-        if not stat.S_ISREG(mode):
-            raise OSError("not a regular file")
+        _require_regular(os.fstat(descriptor).st_mode)
         return io.FileIO(held)
     finally:
         os.close(descriptor)
+
+
+def _require_regular(mode: int) -> None:
+    if stat.S_ISDIR(mode):
+        raise OSError("a folder that cannot be listed, or a link to a folder")
+    if not stat.S_ISREG(mode):
+        raise OSError("not a regular file")
 
 
 def describe(error: OSError) -> str:

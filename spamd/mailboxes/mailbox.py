@@ -17,7 +17,6 @@ from spamd.mailboxes.compression import is_packed, unpacker_for
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 from spamd.mailboxes.mbox import ENVELOPE, Mbox
 from spamd.mailboxes.place import Place
-from spamd.mailboxes.roles import Role
 
 MOST_MESSAGE_BYTES = 128 << 20
 PEEKED_FILES, PEEKED_BYTES = 200, 8192
@@ -132,9 +131,10 @@ class _Reader:
         if head.startswith(b"From ", start) and b"\n" not in head and b"\r" in head:  # the line ends of old Macs
             file, head, start, is_plain = io.BytesIO(), with_crlf(_whole(file, head)[start:]), 0, False
         envelope = ENVELOPE.match(head, start)
-        if not envelope or how.single or (how.place.in_maildir and how.place.name[:1].isdigit()):
+        in_mbox = bool(envelope) and not (how.single or (how.place.in_maildir and how.place.name[:1].isdigit()))
+        if not in_mbox or (not offset and len(head) < _BLOCK and head.find(b"\nFrom ", start) < 0):
             content = _whole(file, head[envelope.end() if envelope else start :])
-            yield from _message(content, how, marks.of_headers(content, mbox=False))
+            yield from _message(content, how, in_mbox=in_mbox)
             return
         for entry in Mbox(file, head[start:], offset + start, MOST_MESSAGE_BYTES).entries():
             if entry is None:
@@ -143,20 +143,16 @@ class _Reader:
                 yield _refused(how, _too_large(), is_mailbox=True)
             else:
                 several = not entry.is_last or entry.offset > start
-                noted, at = marks.of_headers(entry.content, mbox=True), entry.offset if is_plain and several else 0
-                for found in _message(entry.content, how, noted, is_mailbox=several):
-                    yield (
-                        found._replace(offset=at, in_mbox=True, is_last=entry.is_last)
-                        if isinstance(found, Mail)
-                        else found
-                    )
+                at = entry.offset if is_plain and several else 0
+                for found in _message(entry.content, how, in_mbox=True, is_mailbox=several):
+                    yield found._replace(offset=at, is_last=entry.is_last) if isinstance(found, Mail) else found
 
     def _unpacked(self, file: IO[bytes], head: bytes, how: Reading) -> Iterator[Found | None] | None:
         """The contents of a container, or None for plain text."""
         if head.startswith(formats.OUTLOOK):
             from spamd.mailboxes.outlook import from_outlook
 
-            return _message(from_outlook(_whole(file, head)), how, [])
+            return _message(from_outlook(_whole(file, head)), how)
         unpacker = unpacker_for(head)
         if not (unpacker or archives.is_zip(head) or archives.is_tar(head)):
             return None
@@ -212,8 +208,10 @@ def _too_large() -> str:
 
 
 def _whole(file: IO[bytes], head: bytes) -> bytes:
+    if not (second := file.read(_BLOCK)):
+        return head
     whole = io.BytesIO()
-    for block in chain([head], iter(partial(file.read, _BLOCK), b"")):
+    for block in chain([head, second], iter(partial(file.read, _BLOCK), b"")):
         if whole.write(block) and whole.tell() > MOST_MESSAGE_BYTES:
             raise NotMailError(_too_large())
     return whole.getvalue()
@@ -222,7 +220,7 @@ def _whole(file: IO[bytes], head: bytes) -> bytes:
 def _from_emlx(rest: bytes, length: int, how: Reading) -> Iterator[Found | None]:
     plist = rest.rfind(b"<?xml")
     end = plist if rest[-100:].rstrip().endswith(b"</plist>") and plist > 0 else length
-    return _message(rest[:end], how, marks.of_emlx(rest[end:]))
+    return _message(rest[:end], how, plist=rest[end:])
 
 
 def _refused(how: Reading, problem: str, *, is_mailbox: bool = False) -> Found:
@@ -232,13 +230,16 @@ def _refused(how: Reading, problem: str, *, is_mailbox: bool = False) -> Found:
     return LeftOut("", objection, folder) if objection else Unreadable("", problem, folder)
 
 
-def _message(content: bytes, how: Reading, noted: list[Role], *, is_mailbox: bool = False) -> Iterator[Found | None]:
+def _message(
+    content: bytes, how: Reading, *, in_mbox: bool = False, is_mailbox: bool = False, plist: bytes = b""
+) -> Iterator[Found | None]:
     """One result, after any pauses."""
     place, teaching = how.place, how.teaching
     folder = place.folder(teaching, is_mailbox=is_mailbox)
+    noted = marks.of_headers(content, mbox=in_mbox) + marks.of_emlx(plist) if teaching else []
     if teaching and place.in_maildir:
         maildir = "" if place.packed else os.path.join(place.named, *place.parts[:-1], "..")
-        noted = noted + marks.of_maildir_name(place.name, maildir)
+        noted += marks.of_maildir_name(place.name, maildir)
     if objection := place.objection(teaching) or place.objection_to(noted, teaching, is_mailbox=is_mailbox):
         yield LeftOut("", objection, folder)
     elif content.endswith(bytes(64)):
@@ -248,7 +249,7 @@ def _message(content: bytes, how: Reading, noted: list[Role], *, is_mailbox: boo
         if teaching and not formats.has_headers(raw) and _is_stray(raw, how):
             yield LeftOut("", "not mail: it has no mail headers", folder)
         else:
-            yield Mail("", raw, verdict, b"" if delivered is raw else delivered, folder)
+            yield Mail("", raw, verdict, b"" if delivered is raw else delivered, folder, in_mbox=in_mbox)
 
 
 def _with_crlf(content: bytes) -> Generator[None, None, bytes]:
