@@ -61,7 +61,7 @@ def test_the_readmes_steps_teach_what_the_user_meant(dovecot, serve, open_folder
     (dovecot.home / "Maildir/todo.txt").write_text("Empty the bin.")
 
     step = re.search(r"^spamd (train [^#]*)", (ROOT / "README.md").read_text(), re.M)[1]
-    spamd(*shlex.split(step.replace("~", str(dovecot.home))), "--state", state := tmp_path / "state")
+    spamd(*shlex.split(step.replace("~", str(dovecot.home))), "--state", state := tmp_path / "first")
     meant = dict.fromkeys(map(identity, HAM[:70]), 0) | dict.fromkeys(map(identity, SPAM[:61]), 1)
     assert lessons(state) == meant
 
