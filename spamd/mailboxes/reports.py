@@ -30,9 +30,13 @@ _FORWARD_LINE = re.compile(
     r"|doorgestuurd bericht|mensagem encaminhada|пересылаемое сообщение)|begin forwarded message:",
     re.I,
 )
-# In any language: a word, a colon and an address; in Outlook's form, several more such lines follow.
-_QUOTED_SENDER = re.compile(r"\w\*? ?[:\uff1a][^@:]{0,100}@|\b(?:from|von|de|van)\*? ?:", re.I)
-_QUOTED_HEADERS = re.compile(rf"(?:{_QUOTED_SENDER.pattern})(?:.{{0,200}}?\w\*? ?[:\uff1a][\s*]){{2}}", re.I | re.S)
+_SENDER = (
+    r"\b(?:from|von|absender|de|expéditeur|remitente|da|mittente|van|fra|från|od|nadawca|kimden|feladó|lähettäjä|από|от"
+    r"|від|发件人|寄件者|差出人|보낸 ?사람)\*? ?[:\uff1a]"
+)
+_ANOTHER_HEADER = r".{0,200}?\w\*? ?[:\uff1a][\s*]"
+_QUOTED_SENDER = re.compile(_SENDER, re.I)
+_QUOTED_HEADERS = re.compile(_SENDER + 2 * _ANOTHER_HEADER, re.I)
 _DOMAIN = re.compile(r"@([\w.-]+)")
 _QUOTE_WITHIN = 2000  # characters; a reporter says little
 MAY_BE_REPORT = "a forward, which may be a user's report"

@@ -157,7 +157,10 @@ def test_an_inline_forward_is_no_report(mail):
 
 
 def test_spam_that_only_poses_as_a_forward_is_learned():
-    for mail in (forward("Fwd: your prize", "Claim it now"), forward("Re: my offer", "From: me\nDid you see this?")):
+    for mail in (
+        forward("Fwd: your prize", "Claim it now. User name: you@example.org Password: 1"),
+        forward("Re: my offer", "From: me\nDid you see this?"),
+    ):
         assert list(meant_by(mail, "spam", is_report=True)) == [mail]
 
 
