@@ -1,3 +1,4 @@
+# Written anew by each run of `connect`.
 # Teaches when a user puts mail into Junk, or moves it from there to a folder that is known to be for keeping.
 require ["copy", "environment", "imapsieve", "variables", "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
 
@@ -23,7 +24,7 @@ if string :comparator "i;ascii-casemap" :contains "${junk}" "|${to_name}|" {
 }
 if not string :comparator "i;ascii-casemap" :contains "${junk}" "|${from_name}|" { stop; }
 
-# Any other folder may be a bin under a name that we do not know. Add your site's own folders for keeping here.
+# Any other folder may be a bin under a name that we do not know.
 if anyof (
   string :is "${to}" "INBOX",
   string :comparator "i;ascii-casemap" :matches "${to_name}" ["Archive?20??", "Archives?20??", "Archiv?20??",

@@ -17,7 +17,7 @@ from spamd.learning.review import Review
 from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back
-from spamd.learning.traces import copies_in_feedback, other_ledgers_with
+from spamd.learning.traces import copies_in_feedback, erase_from_unused_ledgers
 from spamd.learning.training import Training, studied
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.reports import MAY_BE_REPORT
@@ -91,9 +91,9 @@ def _erase(store: Store, identities: Collection[str]) -> None:
             f"the lessons no longer count, but their text is still in {store.file.name}, which another program is"
             " reading. Run this again when that has ended"
         )
-    for path in other_ledgers_with(store, identities):
+    for path in erase_from_unused_ledgers(store, identities, _ERASE_SECONDS):
         raise SpamdError(
-            f"the lessons no longer count, but their text is still in {path}. That file is unused: delete it"
+            f"the lessons no longer count, but their text may still be in {path}. That file is unused: delete it"
         )
 
 

@@ -32,7 +32,9 @@ def problems(tally: Tally) -> dict[str, str]:
     if tally.latest("waiting_since") and age("waiting_since") > PATIENCE:
         found["waiting"] = f"Feedback files are waiting to be learned: {tally.total('feedback_waiting'):,.0f}"
     if unwatched := tally.total("unwatched"):
-        found["unwatched"] = f"Folders that should be watched cannot be: {unwatched:,.0f}; see `not_learned` in the log"
+        found["unwatched"] = (
+            f"Watched folders or files that cannot be read: {unwatched:,.0f}; `spamd status` lists them"
+        )
     return found
 
 

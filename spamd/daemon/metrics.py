@@ -45,7 +45,7 @@ class _Daemon(Collector):
         return {
             "accepting": self._tally.total("workers") > 0,
             "trained": bool(counts and not self._model.policy.still_needed(counts.lessons)),
-            "learning": self._tally.total("learner_ready") > 0 and found.keys() <= {"scoring"},
+            "learning": self._tally.total("learner_ready") > 0 and found.keys() <= {"scoring", "unwatched"},
         } | ({"problems": list(found.values())} if found else {})
 
     def collect(self) -> Iterator[Metric]:

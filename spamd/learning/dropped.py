@@ -60,7 +60,8 @@ class Dropped:
 
     @property
     def is_rewritten(self) -> bool:
-        return self._last is not None
+        """As a mailbox is whenever it is used."""
+        return self._last is not None and self._last.digest != self._record.digest
 
     def record(self) -> Record:
         return self._record._replace(taught=" ".join(self._taught), fresh=" ".join(self._fresh))
@@ -88,6 +89,7 @@ class Dropped:
         if file.refusal or file.objection:
             self.report(Unreadable(file.path, file.refusal) if file.refusal else LeftOut(file.path, file.objection))
             return
+        self._scanner.unwatched.discard(file.path)
         try:
             with open_regular(file.path, file.root.within) as content:
                 yield from self._read(content)
@@ -97,6 +99,8 @@ class Dropped:
             if error.errno:  # the failure was the machine's, and may pass
                 self._take_over(self._last or Record(file.stamp))
                 self._record = self._record._replace(stamp=(*self._record.stamp[:2], 0), problem="")
+            if isinstance(error, PermissionError):
+                self._scanner.unwatched.add(file.path)
             if os.path.lexists(file.path):
                 self.report(Unreadable(file.path, describe(error)))
         except Exception as error:
@@ -119,7 +123,8 @@ class Dropped:
             self._take_over(last._replace(problem=""))
         self._record = self._record._replace(stamp=file.stamp, digest=digest)
         named = file.root.named(file.path)
-        how = Source(file.path, named, label=file.root.label).reading
+        is_rescued = bool(self.moved_from) and file.root.filed  # whatever mark it got where it was
+        how = Source(file.path, named, label=file.root.label, everything=is_rescued).reading
         if named == file.path:
             how = how._replace(lies_among_mail=partial(has_mail, file.root.path))
         before = set(last.taught.split()) if grown or " " in last.taught or file.root.filed else set()
@@ -147,11 +152,11 @@ class Dropped:
             )
 
     def _is_known(self, last: Record, digest: str) -> bool:
-        """Whether it was only renamed, moved within its folder, or copied with its folder. None of that is an act."""
+        """Whether it was only renamed, or moved within its folder. Neither is an act."""
         file = self.file
         known = last if last.digest == digest else None
-        if known and known.stamp[1] != file.stamp[1] and file.singly and not file.root.filed:
-            known = None  # put here anew
+        if known and not file.root.filed and known.stamp[1] != file.stamp[1]:
+            known = None  # written anew, or copied: its receipts tell
         for key in self._seen.twins(file.stamp, digest):
             root = self._scanner.root_of(key)
             if key != self.key and root and self._scanner.is_gone(key):
@@ -185,7 +190,7 @@ class Dropped:
             if not self.moved_from:
                 # A mailbox is rewritten whenever it is used, which says nothing new about its old messages.
                 again = not before.isdisjoint((studied.identity, studied.former))
-                act = act._replace(again=again, signs=self._signs(studied, found))
+                act = act._replace(again=again, signs=self._signs(studied, found), relabels=self._relabels(found))
             merely_filed = root.filed and mail.verdict and (mail.verdict == "spam") == (root.label == "spam")
             if not merely_filed or self._is_moved_back(act):
                 self._taught += [studied.identity] * (len(self._taught) < _KEPT_IDENTITIES)
@@ -195,13 +200,17 @@ class Dropped:
         return receipts_for(identity, self.file.root.label, self.key)
 
     def _signs(self, studied: Study, found: Mail) -> tuple[str, ...]:
-        if self.file.singly and found.alone:
+        if self.file.singly and found.alone and (self.file.is_fresh or self.file.root.filed):
             return ()  # someone means it
         # Packing old files up, or restoring a user's mailbox, gives them new names.
         is_renamed = self.file.root.filed or self._is_packed
         return tuple(
             self._receipts(identity)[is_renamed] for identity in (studied.identity, studied.former) if identity
         )
+
+    def _relabels(self, found: Mail) -> bool:
+        """A user moves many messages at once, and a postmaster moves one that was saved long ago."""
+        return found.alone and (self.file.singly or (self.file.in_place and self.file.root.filed))
 
     def _is_moved_back(self, act: Act) -> bool:
         """Whether a user's own move taught the opposite."""

@@ -11,6 +11,8 @@ from spamd.mailboxes.files import LEADS_OUT
 from spamd.mailboxes.roles import roles_of
 from spamd.state import State
 
+_SHUT = "the daemon's user may not look for mail here; let it in, or narrow the glob"
+
 
 class Root(NamedTuple):
     path: str
@@ -83,7 +85,7 @@ def _matching(pattern: Path, label: str) -> Iterator[Root]:
         needed = os.X_OK | (os.R_OK if glob.has_magic(below.name) else 0)
         for path in map(os.path.normpath, glob.glob(str(above), recursive=True)):
             if not os.access(path, needed) and os.path.isdir(path) and not path.endswith("/lost+found"):
-                yield Root(path, label, path, True, "the daemon's user may not look for mail in this folder", True)
+                yield Root(path, label, path, True, _SHUT, True)
 
 
 def _own_part(pattern: Path) -> Path:

@@ -8,7 +8,7 @@ import math
 import os
 import stat
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -43,7 +43,9 @@ class File(NamedTuple):
     refusal: str = ""  # why it cannot be learned
     objection: str = ""  # why this folder is left out
     witnessed: bool = False  # it came or changed while we were looking
-    singly: bool = False  # and by itself, into a folder that was there, and not as a copy that keeps an old date
+    in_place: bool = False  # its folder is the one that we know, and no copy
+    singly: bool = False  # and few others came there with it
+    is_fresh: bool = False  # written when it came, and not a copy that keeps an old date
 
 
 @dataclass
@@ -67,11 +69,12 @@ class Scanner:
         self._settling: dict[str, tuple[File, float]] = {}
         self._urgent: set[str] = set()  # of those, the ones that came alone or with few others
         self._missing = dict.fromkeys(seen.keys(), 0.0)
-        self._arrivals: deque[float] = deque(maxlen=_A_FEW + 1)
+        self._arrivals: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_A_FEW + 1))  # by root
+        self._is_no_copy = False  # a feedback file is just as we left it
         self._last_poll = 0.0  # whatever turns up now was not there then
         self._has_seen_all = False
         self._restamped: dict[str, float] = {}  # roots whose files all got a new change time, with that time
-        self.unwatched: set[str] = set()  # folders that we may not enter
+        self.unwatched: set[str] = set()  # folders and files that we may not read
         self._globbing, self._polling, self._sweeping = Chore(1.0), Chore(0.25), Chore(_SWEEP_SECONDS)
 
     @property
@@ -119,15 +122,20 @@ class Scanner:
             for file, moment in chain(map(self._settling.__getitem__, self._urgent), others)
             if moment <= now and file.path not in in_hand and not self._watcher.is_being_written(file.path)
         )
-        crowded = len(self._arrivals) > _A_FEW and now - self._arrivals[0] < _A_MOMENT
-        crowded |= len(files := list(islice(due, _MOST_AT_ONCE))) > _A_FEW
+        files = list(islice(due, _MOST_AT_ONCE))
+        together = Counter(file.root.path for file in files)
         for file in files:
             if time.monotonic() > now + 2 * _LOOK_SECONDS and len(ready) > _MOST_URGENT:
                 break
             self._examine(file.path, 0.0)
             if self._settling.get(file.path, (None,))[0] is file:
                 del self._settling[file.path]
-                ready.append(file._replace(singly=False) if crowded else file)
+                arrivals = self._arrivals[file.root.path]
+                crowded = together[file.root.path] > _A_FEW or (
+                    len(arrivals) > _A_FEW and now - arrivals[0] < _A_MOMENT
+                )
+                in_place = file.in_place or (self._is_no_copy and not (file.witnessed or file.root.filed))
+                ready.append(file._replace(in_place=in_place, singly=in_place and not crowded))
         return sorted(ready, key=lambda file: (file.acted, file.stamp[2], file.path))
 
     def vanished(self) -> set[str]:
@@ -297,22 +305,21 @@ class Scanner:
         self._missing.pop(key, None)
         if self._seen.is_unchanged(key, stamp):
             self._settling.pop(path, None)
+            self._is_no_copy |= not folder.root.filed
             return
         now, earlier = time.monotonic(), self._settling.get(path)
         if earlier and earlier[0].stamp == stamp:
             return
         if not earlier:
-            self._arrivals.append(now)
+            self._arrivals[folder.root.path].append(now)
         # The clock that dated the file may be wrong, as a file server's can be. Ours bounds the time from both sides.
         changed = facts.st_ctime if facts else 0.0
         acted, written = min(time.time(), max(changed, absent)), facts.st_mtime if facts else 0.0
         if not self._has_seen_all and self._is_restamped(folder.root, changed):
             acted = min(acted, written)
-        is_fresh = folder.root.filed or written > changed - _CLOCK_GRAIN
-        singly = self._has_seen_all and now - folder.found > _A_MOMENT and is_fresh
-        file = File(
-            path, folder.root, stamp, acted, refusal or folder.root.refusal, objection, self._has_seen_all, singly
-        )
+        file = File(path, folder.root, stamp, acted, refusal or folder.root.refusal, objection, self._has_seen_all)
+        in_place = file.witnessed and now - folder.found > _A_MOMENT
+        file = file._replace(in_place=in_place, is_fresh=written > changed - _CLOCK_GRAIN)
         self._settling[path] = file, now + (_QUIET if stamp[0] else _QUIET_IF_EMPTY)
 
 

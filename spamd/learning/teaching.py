@@ -47,6 +47,7 @@ class Act(NamedTuple):
     receipts: tuple[str, ...] = ()  # to be stored
     signs: tuple[str, ...] = ()  # receipts that would show that it has been heeded before
     again: bool = False  # that is known already
+    relabels: bool = False  # whatever the signs, it changes a lesson that is there; it only brings none back
 
 
 class Outcome(NamedTuple):
@@ -130,8 +131,9 @@ def _objections(store: Store, edit: Edit, acts: Sequence[Act]) -> list[Change | 
     objections: list[Change | None] = []
     for act in acts:
         identity = act.study.identity
-        if act.again or not repeats.isdisjoint(act.signs):
-            old = edit.get(identity)
+        old = edit.get(identity)
+        relabels = act.relabels and old is not None and old.label is not None
+        if act.again or not (relabels or repeats.isdisjoint(act.signs)):
             objections.append(
                 "repeated" if act.label != (old and old.label) else "unknown" if act.label is None else "known"
             )

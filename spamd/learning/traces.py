@@ -9,6 +9,7 @@ from spamd.errors import SpamdError
 from spamd.learning.database import SQLite
 from spamd.learning.former import FormerIdentities
 from spamd.learning.ledger import Ledger
+from spamd.learning.lesson import Lesson
 from spamd.learning.seen import Seen
 from spamd.learning.store import Store
 
@@ -19,13 +20,24 @@ def copies_in_feedback(store: Store, identities: Collection[str]) -> list[str]:
     return [key for key in keys if "/*/" in key or os.path.lexists(key)]
 
 
-def other_ledgers_with(store: Store, identities: Collection[str]) -> list[Path]:
-    """A move to or from PostgreSQL, and a restore, leave the earlier file behind."""
-    found = []
-    for path in (*store.state.root.glob("*.sqlite"), *store.state.root.glob("*.sqlite.old")):
-        if path.name.startswith(("ledger.", "replica.")) and str(path) != store.file.name and identities:
-            with contextlib.suppress(SpamdError), contextlib.closing(SQLite(path)) as database:
-                ledger = Ledger(database)
-                if ledger.exists() and ledger.texts([*identities, *FormerIdentities(ledger).of(list(identities))]):
-                    found.append(path)
-    return found
+def erase_from_unused_ledgers(store: Store, identities: Collection[str], seconds: float) -> list[Path]:
+    """A move to or from PostgreSQL, and a restore, leave the earlier file behind. Returns those where it failed."""
+    failed = []
+    for name in ("ledger.sqlite", "replica.sqlite", "ledger.sqlite.old", "replica.sqlite.old") if identities else ():
+        path = store.state.root / name
+        if str(path) != store.file.name and path.exists():
+            try:
+                with contextlib.closing(SQLite(path)) as database:
+                    failed += [] if _erased(database, list(identities), seconds) else [path]
+            except SpamdError:
+                failed.append(path)
+    return failed
+
+
+def _erased(database: SQLite, identities: list[str], seconds: float) -> bool:
+    ledger = Ledger(database)
+    if ledger.exists() and (held := ledger.texts([*identities, *FormerIdentities(ledger).of(identities)])):
+        with database.writing():
+            ledger.store(ledger.head().revision, [Lesson(identity, None) for identity in held], {})
+        database.vacuum()
+    return database.scrub(seconds)

@@ -23,7 +23,7 @@ _FORWARDED = re.compile(
     r"|.*\(fwd\)\s*\Z",
     re.I,
 )
-_REPLY = re.compile(rf"{_TAGS}(?:re|aw|sv|r|antw|odp|res) ?:", re.I)
+_REPLY = re.compile(rf"{_TAGS}(?:re|aw|sv|r|antw|odp|res)(?:\[\d+\])? ?:", re.I)
 _ABOUT_SPAM = re.compile(r"\b(?:spam|junk|phishing)\b", re.I)
 _FORWARD_LINE = re.compile(
     r"--- ?(?:forwarded message|weitergeleitete nachricht|message transféré|mensaje reenviado|messaggio inoltrato"
@@ -106,7 +106,7 @@ def _why_no_report(mail: Mail, label: str) -> str:
     """For a message with none attached that we can take. Nothing if it is no attempt at a report."""
     message = read_message(mail.raw)
     subject, sender = message.subject[:200], message.header("from").lower()
-    if not sender or _REPLY.match(subject):
+    if not sender or _REPLY.match(subject) or (label == "ham" and message.header("list-id")):
         return ""
     text = " ".join(render(part.text).text if part.type == "text/html" else part.text for part in message.parts)
     text = " ".join(text.split())[:_QUOTE_WITHIN]

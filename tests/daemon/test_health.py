@@ -174,8 +174,14 @@ def test_watched_folders_that_cannot_be_read_are_told(serve, tmp_path, needs):
     daemon = serve("--watch-spam", home / "*/mail/Junk", prefix=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
     daemon.wait_for("not_learned", 2)
     assert {event["file"] for event in daemon.events("not_learned")} == {f"{home}/b/mail", f"{home}/c/mail/Junk"}
-    assert "cannot be: 2" in daemon.wait_for("unhealthy")["problems"][0]
+    assert "cannot be read: 2" in daemon.wait_for("unhealthy")["problems"][0]
+    (home / "b/mail/Junk/cur/1").chmod(0)
     (home / "b/mail").chmod(0o700)
     (home / "c/mail/Junk").unlink()
+    daemon.wait_for("not_learned", cause="Permission denied")
+    eventually(lambda: "cannot be read: 1" in str(status_of(daemon.state)["problems"]))
+    (home / "b/mail/Junk/cur/1").rename(home / "mended")
+    (home / "mended").chmod(0o600)
+    (home / "mended").rename(home / "b/mail/Junk/cur/2")
     assert daemon.wait_for("healthy") and daemon.wait_for("learned", 2)
     eventually(lambda: not status_of(daemon.state)["problems"])

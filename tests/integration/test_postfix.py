@@ -275,7 +275,7 @@ smtpd pass - - y - - smtpd
 def test_postscreen_the_chroot_and_another_filter_stay(site, hop, closing, placement):
     other = closing(type(hop)())
     site = site(placement, f"content_filter = relay:[127.0.0.1]:{other.port}", POSTSCREEN)
-    assert site.connect(placement).returncode == 2
+    assert "already" in site.postfix.connect("--ports", 1, 2, "after-queue", f"{site.front}/inet").stderr
     site.serve()
     with Wire(site.port, source=CLIENT) as client:
         assert client.greeting == "220 own" and client.send(HAM).startswith("250")

@@ -150,3 +150,40 @@ def test_a_note_among_dropped_mail_is_no_lesson(serve):
     daemon = serve()
     written(daemon.state / "feedback/spam", {"a.eml": MAIL[0], "notes.txt": b"Ask about these on Monday."})
     assert daemon.wait_for("not_learned")["file"].endswith("notes.txt") and daemon.wait_for("learned")
+
+
+def test_one_message_put_there_again_is_heeded_whatever_else_goes_on(serve, tmp_path):
+    junk = written(tmp_path / "Junk", {"cur/0": MAIL[0]})
+    daemon = serve("--watch-spam", junk)
+    for count, label in enumerate(("spam", "ham"), 2):
+        daemon.drop(label, "a", MAIL[1])
+        daemon.wait_for("learned", count)
+    written(junk, {f"cur/{n}": MAIL[n] for n in range(2, 12)})
+    daemon.drop("spam", "a", MAIL[1])
+    daemon.wait_for("learned", change="relabelled", label="spam")
+    daemon.stop()
+    daemon.drop("ham", "a", MAIL[1])
+    serve("--watch-spam", junk).wait_for("learned", change="relabelled", label="ham")
+
+
+def test_a_batch_that_is_copied_over_itself_is_not_passed_over_in_silence(serve):
+    daemon, batch = serve(), {str(n): raw for n, raw in enumerate(MAIL)}
+    for count, label in ((12, "spam"), (24, "ham")):
+        written(daemon.state / "feedback" / label, batch)
+        daemon.wait_for("learned", count)
+    written(daemon.state / "feedback/spam", batch)
+    daemon.wait_for("unchanged", 12, reason="repeated")
+
+
+def test_a_users_second_move_of_many_and_a_rescue_with_a_stale_keyword(serve, tmp_path):
+    top = written(tmp_path / "m", {f"{name}/dovecot-keywords": b"0 $Junk\n" for name in (".Junk", ".Keep")})
+    for name in (".Junk", ".Keep"):
+        (top / name / "cur").mkdir()
+    daemon = serve("--watch-spam", top / ".Junk", "--watch-ham", top / ".Keep")
+    written(top, {f"cur/{n}:2,a": raw for n, raw in enumerate(MAIL)})
+    for source, target, count in ((".", ".Junk", 12), (".Junk", ".Keep", 24), (".Keep", ".", 24), (".", ".Junk", 36)):
+        for path in list((top / source / "cur").iterdir()):
+            path.rename(top / target / "cur" / path.name)
+        time.sleep(4 * (target == "."))  # until the daemon has let go of them
+        daemon.wait_for("learned", count)
+    assert extra(daemon) == (12, 0)

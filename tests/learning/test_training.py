@@ -79,7 +79,11 @@ def test_forget_fails_while_the_text_is_on_the_disk(trained, tmp_path, monkeypat
     spamd("forget", "--state", trained, path)
     spamd("backup", "--state", trained, trained / "copy")
     (trained / "copy").rename(trained / "ledger.sqlite.old")
-    assert "ledger.sqlite.old" in spamd("forget", "--state", trained, "-", input=synthetic("spam", 2), status=2).stderr
+    spamd("forget", "--state", trained, "-", input=synthetic("spam", 2))
+    with contextlib.closing(sqlite3.connect(old := trained / "ledger.sqlite.old")) as unused:
+        assert unused.execute("SELECT count(*) FROM texts").fetchall() == [(398,)]
+    old.write_bytes(b"ruined" * 999)
+    assert old.name in spamd("forget", "--state", trained, "-", input=synthetic("spam", 3), status=2).stderr
 
 
 @pytest.mark.parametrize("offset", ["+365d", "-365d"])
