@@ -158,8 +158,8 @@ class Counts:
             keys = keys.take(spilled)
             homes = self._wide.homes(keys)
             hits = (self._wide.rows.take(homes, axis=0).ravel() == keys.repeat(_WIDE)).nonzero()[0]
-            found, places = np.divmod(hits, _WIDE)
-            slots[spilled.take(found)] = homes.take(found) * _WIDE + places + self._wide.first
+            found, columns = np.divmod(hits, _WIDE)
+            slots[spilled.take(found)] = homes.take(found) * _WIDE + columns + self._wide.first
         return slots
 
     def admit(self, keys: Keys) -> Offsets:

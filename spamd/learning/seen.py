@@ -15,7 +15,7 @@ _TABLE = (
 )
 _LATER_COLUMNS = {"messages": "0", "last_offset": "0", "last_digest": "''"}  # release 0.1 had none of these
 _WITHOUT_RECEIPTS = "messages = 0 AND last_digest = '' AND taught != ''"
-_INDEX = "CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest)"
+_INDEX = "CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest, modified)"
 
 
 class Record(NamedTuple):
