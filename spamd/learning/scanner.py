@@ -28,6 +28,7 @@ _QUIET_IF_EMPTY = 1.0
 _CLOCK_GRAIN = 2.0  # a folder changed more lately than this may change again without its time moving
 _RENAME_GRACE = 2.0
 _SWEEP_SECONDS = 10.0
+_SECONDS_A_FILE = 1e-5  # of CPU, in a sweep
 _LOOK_SECONDS = 0.1
 _MOST_AT_ONCE = 4000
 _MOST_URGENT = 100
@@ -109,7 +110,13 @@ class Scanner:
                 self._list(path, absent, sweep)
             for _ in range(min(20, len(self._unexamined))):
                 self._examine(*self._unexamined.popitem())
-        self._has_seen_all |= not self.is_looking
+        if not (self._has_seen_all or self.is_looking):
+            self._has_seen_all = True
+            self._sweeping.start()  # the first look was one
+            self._pace_sweeps()
+
+    def _pace_sweeps(self) -> None:
+        self._sweeping.done(_SECONDS_A_FILE * sum(len(folder.names) for folder in self._folders.values()))
 
     def settled(self, in_hand: Container[str]) -> list[File]:
         """The files to read now, in the order of the user's acts."""
@@ -174,7 +181,7 @@ class Scanner:
             # A sweep finds what is rewritten in place where there are no events, as on NFS.
             if self._sweeping.start(lost) and (lost or not self.is_looking):
                 self._unlisted |= dict.fromkeys(self._folders.keys() - self._unlisted, (self._last_poll, True))
-                self._sweeping.done(sum(len(folder.names) for folder in self._folders.values()) * 1e-5)
+                self._pace_sweeps()
         for path in changed:
             self._unlisted[path] = self._unlisted.pop(path, (self._last_poll, False))
         if everywhere:
