@@ -51,7 +51,7 @@ class Bench:
             digits = bytes.maketrans(
                 b"0123456789kw", (b"0123456789" * 2)[turn : turn + 10] + (b"kw", b"wk", b"qw")[turn % 3]
             )
-            yield label, on_the_wire(path).translate(digits) + b"%d\r\n" % number
+            yield label, b"Message-ID: <%d@new.test>\r\n" % number + on_the_wire(path).translate(digits)
 
     def _large(self):
         if not (state := self._folder / "large").exists():
