@@ -308,6 +308,8 @@ def test_behind_pgbouncer(cluster, database, open_folder, tmp_path, needs, closi
             teach(hosts[n % 2], [act(synthetic("ham", 500 + n), HAM)], bulk=False)
         assert hosts[1].counts.lessons == (220, 200)
         assert hosts[0].truth.database.query("SHOW idle_in_transaction_session_timeout") == [("0",)]
+        for host in hosts:
+            host.close()  # newer versions wait for their clients before they stop
 
 
 def test_a_slow_writer_is_not_taken_for_a_frozen_one(host, monkeypatch):
