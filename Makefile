@@ -18,16 +18,16 @@ lint: $(DEV)/installed
 
 # The program under measurement runs without the test tools, some of which structlog would import.
 bench: $(DEV)/installed $(RUN)/installed
-	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.speed
-	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.load
-	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m tests.benchmarks.awkward
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.speed
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.load
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.awkward
 
 accuracy: $(DEV)/installed
-	$(DEV)/bin/python -m tests.benchmarks.accuracy $(ARGS)
+	$(DEV)/bin/python -m benchmarks.accuracy $(ARGS)
 
 fuzz: $(DEV)/installed
 	$(DEV)/bin/pip install --quiet atheris
-	for target in commands data mime mailbox; do $(DEV)/bin/python -m tests.benchmarks.fuzz $$target || exit; done
+	for target in commands data mime mailbox; do $(DEV)/bin/python -m benchmarks.fuzz $$target || exit; done
 
 .venv/%/installed: pyproject.toml
 	@echo "Setting up $(@D)"

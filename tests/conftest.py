@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from spamd.config import Settings
-from spamd.learning.lesson import LABELS
 from spamd.learning.store import Store
+from spamd.ledger.lesson import LABELS
 from tests.support.daemon import Daemon
 from tests.support.hop import Hop
 from tests.support.learning import act, train

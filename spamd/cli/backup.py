@@ -11,11 +11,11 @@ from spamd.cli.output import plural, say, warn
 from spamd.cli.teach import say_lessons
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
-from spamd.learning.database import SQLite
-from spamd.learning.dropped import issue_former_receipts
-from spamd.learning.ledger import Ledger
-from spamd.learning.seen import Seen
+from spamd.feedback.dropped import issue_former_receipts
 from spamd.learning.store import Store, copy
+from spamd.ledger.database import SQLite
+from spamd.ledger.ledger import Ledger
+from spamd.ledger.seen import Seen
 from spamd.mail.message import Message
 from spamd.state import State
 

@@ -12,15 +12,15 @@ from spamd.cli.output import plural, say
 from spamd.cli.status import stoppages
 from spamd.config import Settings
 from spamd.daemon.supervisor import validate
+from spamd.doctor.finding import Finding
+from spamd.doctor.postfix import check_postfix
 from spamd.errors import SpamdError
-from spamd.finding import Finding
+from spamd.frontends.smtp import server, tls
+from spamd.frontends.smtp.connection import HopError
+from spamd.frontends.smtp.next_hop import NextHop
 from spamd.learning.scratch import copy_of
-from spamd.learning.seen import Seen
 from spamd.learning.store import Store
-from spamd.postfix.checks import check_postfix
-from spamd.relay import server, tls
-from spamd.relay.connection import HopError
-from spamd.relay.next_hop import NextHop
+from spamd.ledger.seen import Seen
 
 
 def doctor(args: Namespace) -> int:

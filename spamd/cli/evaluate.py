@@ -14,9 +14,9 @@ from spamd.errors import SpamdError
 from spamd.evaluation import replay
 from spamd.evaluation.measures import Estimate, Rate, measure, worst
 from spamd.evaluation.replay import Result, Sample
-from spamd.learning.lesson import LABELS
 from spamd.learning.snapshot import model_for, policy_for
 from spamd.learning.teaching import study_each
+from spamd.ledger.lesson import LABELS
 from spamd.mail.message import Message
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.found import Mail

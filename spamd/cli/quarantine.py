@@ -12,17 +12,17 @@ from spamd.cli.common import opened, settings_of
 from spamd.cli.output import say, table
 from spamd.config import Settings
 from spamd.errors import SpamdError
+from spamd.filter.quarantine import Held, Quarantine
+from spamd.frontends.smtp import tls
+from spamd.frontends.smtp.connection import HopError
+from spamd.frontends.smtp.envelope import Client, Mailbox, helo_name, parse_ip
+from spamd.frontends.smtp.forward import Forward, Introduction
+from spamd.frontends.smtp.next_hop import NextHop
+from spamd.frontends.smtp.replies import NEXT_HOP_FAILED, Reply
+from spamd.frontends.smtp.xclient import Line
 from spamd.learning.teaching import Act, study, teach
 from spamd.mail.stamp import Stamp
 from spamd.mailboxes.found import Mail
-from spamd.relay import tls
-from spamd.relay.connection import HopError
-from spamd.relay.envelope import Client, Mailbox, helo_name, parse_ip
-from spamd.relay.forward import Forward, Introduction
-from spamd.relay.next_hop import NextHop
-from spamd.relay.quarantine import Held, Quarantine
-from spamd.relay.replies import NEXT_HOP_FAILED, Reply
-from spamd.relay.xclient import Line
 from spamd.state import State
 
 

@@ -10,9 +10,9 @@ from spamd.cli.common import store_of
 from spamd.cli.output import plural, say, table
 from spamd.daemon import health
 from spamd.errors import LedgerError
-from spamd.learning.scanner import unread_files
-from spamd.learning.seen import Seen
+from spamd.feedback.scanner import unread_files
 from spamd.learning.store import Store
+from spamd.ledger.seen import Seen
 
 
 def stoppages(store: Store, seen: Seen) -> tuple[list[str], int]:

@@ -12,13 +12,13 @@ from spamd import values
 from spamd.cli.common import Failures, labelled_sources, opened, sources
 from spamd.cli.output import plural, progress, say, table
 from spamd.errors import SpamdError
-from spamd.learning.lesson import LABELS
 from spamd.learning.review import Review
 from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back
 from spamd.learning.traces import copies_in_feedback, erase_from_unused_ledgers
 from spamd.learning.training import Training, studied
+from spamd.ledger.lesson import LABELS
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.reports import MAY_BE_REPORT
 from spamd.parallel import each_message

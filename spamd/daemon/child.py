@@ -5,7 +5,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from spamd.config import Settings
-from spamd.relay.tls import Contexts
+from spamd.frontends.smtp.tls import Contexts
 from spamd.tally import Tally
 
 

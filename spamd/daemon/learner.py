@@ -12,16 +12,16 @@ import threading
 import time
 
 from spamd.bayes.model import Model
+from spamd.chore import Chore
 from spamd.config import Settings
 from spamd.daemon.child import Child
 from spamd.errors import LedgerError, SpamdError
-from spamd.learning.chore import Chore
-from spamd.learning.feedback import Feedback
+from spamd.feedback.turns import Feedback
+from spamd.filter.quarantine import Quarantine
 from spamd.learning.review import Review
 from spamd.learning.snapshot import policy_for
 from spamd.learning.store import Store
 from spamd.log import log
-from spamd.relay.quarantine import Quarantine
 
 _TICK = 0.4  # seconds between looks when nothing happens
 _BUSY_TICK = 0.03

@@ -15,8 +15,8 @@ from spamd.bayes.model import Model
 from spamd.bayes.verdict import VERDICTS
 from spamd.daemon.child import Child
 from spamd.daemon.health import problems
-from spamd.learning.lesson import LABELS
 from spamd.learning.snapshot import Snapshot, policy_for
+from spamd.ledger.lesson import LABELS
 from spamd.state import State
 from spamd.tally import ACTIONS, LATENCY_BOUNDS, Tally
 

@@ -21,10 +21,10 @@ from spamd.daemon import learner, worker
 from spamd.daemon.child import Child
 from spamd.daemon.health import Monitor
 from spamd.errors import LedgerError, SpamdError
+from spamd.frontends.smtp import access, server, tls
 from spamd.learning.snapshot import Workbench, model_for, policy_for
 from spamd.learning.store import Store
 from spamd.log import fault, log
-from spamd.relay import access, server, tls
 from spamd.state import State
 from spamd.tally import Tally
 

@@ -10,11 +10,11 @@ from spamd.bayes.model import Model
 from spamd.bayes.verdict import Judgement
 from spamd.daemon.child import Child
 from spamd.errors import SpamdError
+from spamd.frontends.smtp import server, tls
+from spamd.frontends.smtp.context import Context, Setup
 from spamd.learning.snapshot import Snapshot, policy_for
 from spamd.log import fault, log
 from spamd.mail.message import Message
-from spamd.relay import server, tls
-from spamd.relay.context import Context, Setup
 from spamd.state import State
 
 

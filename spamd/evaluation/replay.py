@@ -8,11 +8,11 @@ from typing import NamedTuple
 from spamd.bayes.counts import SPAM
 from spamd.bayes.verdict import Judgement
 from spamd.config import Settings
-from spamd.learning.ledger import batches
 from spamd.learning.review import Review
 from spamd.learning.scratch import scratch
 from spamd.learning.store import Store
 from spamd.learning.teaching import Act, Study, teach
+from spamd.ledger.ledger import batches
 
 # The daemon reviews whenever its folder goes quiet. A replay has no pauses, so it reviews as the lessons grow.
 _REVIEW_AT_GROWTH = 1 / 40

@@ -1,1 +1,1 @@
-"""The ledger of lessons, the learner and its review, and the feedback folder."""
+"""Teaching, the review, and the counts that follow the ledger."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from spamd.bayes.counts import AT_ONCE, together
 from spamd.bayes.features import Extractor, Features
 from spamd.bayes.tokens import Offsets
-from spamd.learning.ledger import Ledger, batches
-from spamd.learning.lesson import Lesson
 from spamd.learning.snapshot import Workbench
+from spamd.ledger.ledger import Ledger, batches
+from spamd.ledger.lesson import Lesson
 from spamd.mail.message import Message
 
 

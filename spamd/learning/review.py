@@ -14,8 +14,8 @@ from spamd.bayes.counts import HAM, SPAM, Counts
 from spamd.bayes.features import WHOLE_SHARE
 from spamd.bayes.methods import FULL_WEIGHT, surprise
 from spamd.learning.edit import Edit
-from spamd.learning.lesson import Head, Lesson
 from spamd.learning.store import Store
+from spamd.ledger.lesson import Head, Lesson
 
 _AT_LEAST = 200  # lessons reviewed for one correction, however large the ledger
 _FOR_EACH = 2  # and for each further lesson

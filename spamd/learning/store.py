@@ -17,13 +17,13 @@ from spamd.bayes.features import Features
 from spamd.bayes.model import Model
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError, cause
-from spamd.learning import receipts
-from spamd.learning.database import SQLite
 from spamd.learning.edit import Edit, FeatureCache
-from spamd.learning.former import FormerIdentities
-from spamd.learning.ledger import Ledger, batches
-from spamd.learning.lesson import Head, Lesson
 from spamd.learning.snapshot import Workbench, model_for
+from spamd.ledger import receipts
+from spamd.ledger.database import SQLite
+from spamd.ledger.former import FormerIdentities
+from spamd.ledger.ledger import Ledger, batches
+from spamd.ledger.lesson import Head, Lesson
 from spamd.mail.message import Message
 from spamd.state import State
 
@@ -44,7 +44,7 @@ class Store:
         path = self.state.replica if settings.ledger or self.replica_only else self.state.ledger
         self.shared: Ledger | None = None
         if settings.ledger:
-            from spamd.learning.postgres import PostgreSQL
+            from spamd.ledger.postgres import PostgreSQL
 
             self.shared = Ledger(PostgreSQL(settings.ledger))
         self.state.prepare()

@@ -10,12 +10,12 @@ from spamd.bayes.counts import SPAM
 from spamd.bayes.features import Extractor, Features
 from spamd.bayes.methods import FULL_WEIGHT, surprise
 from spamd.bayes.tokens import Offsets
-from spamd.learning import receipts
 from spamd.learning.edit import Edit
-from spamd.learning.ledger import batches
-from spamd.learning.lesson import Kind, Lesson
 from spamd.learning.review import owe
 from spamd.learning.store import Store
+from spamd.ledger import receipts
+from spamd.ledger.ledger import batches
+from spamd.ledger.lesson import Kind, Lesson
 from spamd.mail.identity import former_identity, identity_of
 from spamd.mail.message import Message, read_message
 from spamd.mailboxes.found import Mail

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from spamd.errors import SpamdError
-from spamd.learning.database import SQLite
-from spamd.learning.former import FormerIdentities
-from spamd.learning.ledger import Ledger
-from spamd.learning.lesson import Lesson
-from spamd.learning.seen import Seen
 from spamd.learning.store import Store
+from spamd.ledger.database import SQLite
+from spamd.ledger.former import FormerIdentities
+from spamd.ledger.ledger import Ledger
+from spamd.ledger.lesson import Lesson
+from spamd.ledger.seen import Seen
 
 
 def copies_in_feedback(store: Store, identities: Collection[str]) -> list[str]:

@@ -16,10 +16,10 @@ from typing import IO, NamedTuple
 
 from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.features import Extractor
-from spamd.learning.lesson import LABELS, label_of
 from spamd.learning.review import Review
 from spamd.learning.store import Store
 from spamd.learning.teaching import BATCH_WORK, BULK, Act, Study, study_each, teach, work_of
+from spamd.ledger.lesson import LABELS, label_of
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 from spamd.mailboxes.place import Folder

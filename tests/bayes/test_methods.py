@@ -15,8 +15,8 @@ from spamd.bayes.features import Features, word_key
 from spamd.bayes.tokens import text_parse
 from spamd.bayes.verdict import Policy
 from spamd.config import Settings
-from spamd.learning.lesson import LABELS
 from spamd.learning.scratch import scratch
+from spamd.ledger.lesson import LABELS
 from tests.support.daemon import checked, spamd
 from tests.support.learning import act, train
 from tests.support.mail import read_index, synthetic

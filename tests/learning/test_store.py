@@ -10,12 +10,12 @@ from spamd.bayes import model
 from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
-from spamd.learning.ledger import Ledger
-from spamd.learning.lesson import LABELS, Lesson
 from spamd.learning.review import Review
 from spamd.learning.snapshot import Snapshot
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back, teach
+from spamd.ledger.ledger import Ledger
+from spamd.ledger.lesson import LABELS, Lesson
 from tests.support.learning import act, assert_counts_equal_ledger, contents, judged, train
 from tests.support.mail import message, synthetic
 

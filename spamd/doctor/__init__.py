@@ -1,0 +1,1 @@
+"""What `spamd status` and `spamd doctor` find out."""

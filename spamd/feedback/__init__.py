@@ -1,0 +1,1 @@
+"""The watched folders: finding the files in them, and turning each into lessons once."""

@@ -1,0 +1,1 @@
+"""Each package here reads a protocol and applies a Decision."""

@@ -1,0 +1,143 @@
+"""One transaction with the next hop. Until the message itself is sent, a stale connection costs the client nothing."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from spamd.frontends.smtp import xclient
+from spamd.frontends.smtp.connection import Connection, FinalError, HopError
+from spamd.frontends.smtp.envelope import Client, Mailbox, attribute_commands
+from spamd.frontends.smtp.next_hop import NextHop
+from spamd.frontends.smtp.replies import Reply
+
+# Any other parameter has the name of its extension.
+_EXTENSIONS = dict.fromkeys(("RET", "ENVID", "NOTIFY", "ORCPT"), "DSN") | {"BODY": "8BITMIME"}
+_ONLY_ADVICE = ("SIZE=", "AUTH=", "BODY=7BIT")  # nothing is lost without these
+_ACCEPTED = (250, 251, 252)
+
+
+class NotOfferedError(FinalError):
+    """Passed on, the parameter would get a 555, and the message would bounce."""
+
+
+class Introduction(NamedTuple):
+    """What the next hop can be told of the original client."""
+
+    xforward: dict[str, str]
+    xclient: Client | None
+
+
+class _Command(NamedTuple):
+    verb: str
+    mailbox: Mailbox | None = None
+
+
+class Forward:
+    """Every method but `close` may raise HopError, after which the transaction is over."""
+
+    def __init__(
+        self, hop: NextHop, introduction: Introduction, line: xclient.Line, offered: Collection[str] = ()
+    ) -> None:
+        """`offered` are the extensions that we named to the client."""
+        self._hop, self._introduction, self._line, self._offered = hop, introduction, line, offered
+        self._connection: Connection | None = None
+        self._accepted: list[_Command] = []
+        self._between_transactions = False
+
+    async def envelope(self, verb: str, mailbox: Mailbox) -> Reply:
+        """MAIL, then each RCPT."""
+        reply = await self._ask(command := _Command(verb, mailbox), _ACCEPTED)
+        if reply.ok:
+            self._accepted.append(command)
+        return reply
+
+    async def _ask(self, command: _Command, good: tuple[int, ...]) -> Reply:
+        if not self._accepted:
+            self._connection = self._line.take(self._introduction.xclient) or self._hop.take_idle()
+        if self._connection:
+            try:
+                return await self._say(self._connection, command, good)
+            except FinalError:
+                raise
+            except HopError:
+                pass  # it closed an idle connection, or grew tired of waiting for a slow client
+        self._connection = connection = await self._hop.connect()
+        for earlier in self._accepted:
+            if not (reply := await self._say(connection, earlier, _ACCEPTED)).ok:
+                connection.fail(f"hung up, then refused what it had accepted: {reply}")
+        return await self._say(connection, command, good)
+
+    async def _say(self, connection: Connection, command: _Command, good: tuple[int, ...]) -> Reply:
+        if command.verb == "MAIL":
+            await self._introduce(connection)
+            connection.in_transaction = True
+        verb, mailbox = command
+        connection.send(f"{verb} {self._argument(mailbox, connection)}" if mailbox else verb)
+        return await connection.reply(*good)
+
+    async def _introduce(self, connection: Connection) -> None:
+        xforward, client = self._introduction
+        if connection.poses_as:
+            if connection.in_transaction:
+                await connection.expect(250, "RSET")
+        elif client and self._hop.wants_xclient(connection):
+            await xclient.pose_as(client, connection, lmtp=self._hop.address.lmtp)
+        elif xforward:
+            for notice in attribute_commands("XFORWARD", xforward, connection.extensions.get("XFORWARD", "")):
+                connection.send(notice)
+                await connection.reply(250)  # it is for logs only, so a refusal stops nothing
+
+    def _argument(self, mailbox: Mailbox, connection: Connection) -> str:
+        """Never with a parameter that this connection did not offer (RFC 5321 4.1.1.11)."""
+        unwanted = []
+        for parameter in mailbox.parameters:
+            name = parameter.partition("=")[0].upper()
+            extension = _EXTENSIONS.get(name, name)
+            if extension not in connection.extensions:
+                # A client that went by our offer does better at its next try. Postfix's proxy filter would not.
+                if extension in self._offered or not parameter.upper().startswith(_ONLY_ADVICE):
+                    raise NotOfferedError(f"does not offer {extension}")
+                unwanted.append(parameter)
+        return mailbox.without(unwanted) if unwanted else mailbox.argument
+
+    async def data(self, chunks: Iterable[bytes], still_wanted: Callable[[], bool] = lambda: True) -> list[Reply]:
+        """A reply for each recipient; none if the message was no longer wanted."""
+        recipients = len(self._accepted) - 1
+        reply = await self._ask(_Command("DATA"), (354,))
+        if reply.code != 354:
+            return [reply] * recipients
+        connection = self._connection
+        assert connection
+        if not await connection.send_message(chunks, still_wanted):
+            return []
+        # To give up sooner than the next hop would have it deliver a message that the client then sends again.
+        patience = self._hop.settings.next_hop_data_timeout
+        replies = [await connection.reply(250, at_least=patience)]
+        if self._hop.address.lmtp:
+            # What it has said stands, even if it breaks off: the rest is missing from the list.
+            with contextlib.suppress(HopError):
+                while len(replies) < recipients:
+                    replies.append(await connection.reply(250, at_least=patience))
+        else:
+            replies *= recipients
+        self._between_transactions = len(replies) == recipients and all(reply.ok for reply in replies)
+        return replies
+
+    async def reset(self) -> None:
+        """Drop the transaction but keep the connection."""
+        if self._connection:
+            with contextlib.suppress(HopError):
+                await self._connection.expect(250, "RSET")
+                self._between_transactions = True
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if not connection:
+            return
+        connection.in_transaction = not self._between_transactions
+        if connection.poses_as:
+            self._line.keep(connection)
+        elif self._between_transactions:
+            self._hop.release(connection)
+        else:
+            connection.quit()  # not reused after a refusal: Postfix slows down a connection that has had errors

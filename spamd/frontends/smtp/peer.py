@@ -1,0 +1,43 @@
+"""The other end of a session, and what that makes known about each of its messages."""
+
+from typing import NamedTuple
+
+from spamd.config import Settings
+from spamd.frontends.smtp.envelope import UNAVAILABLE, Client
+from spamd.frontends.smtp.forward import Introduction
+from spamd.frontends.smtp.xclient import Line
+
+
+class Peer(NamedTuple):
+    client: Client
+    trusted: bool
+    xforward: dict[str, str]
+    offered: list[str]  # the next hop's extensions that we named to it
+    line: Line
+
+    @property
+    def origin(self) -> Client:
+        """Whom the message came from: for logs and lists, never for permission to relay."""
+        if not self.xforward:
+            return self.client
+        named = Client.forwarded(self.xforward)
+        helo = self.xforward.get("HELO") or self.client.helo
+        return named._replace(address=named.address or self.client.address, helo=helo)
+
+    @property
+    def has_queued(self) -> bool:
+        """Whether a mail server has accepted the message already, so that our refusal would become a bounce."""
+        return self.client.protocol.startswith("LMTP") or self.xforward.get("IDENT", UNAVAILABLE).upper() != UNAVAILABLE
+
+    def introduction(self, settings: Settings) -> Introduction:
+        client = self.client
+        if self.xforward:
+            return Introduction(self.xforward, Client.forwarded(self.xforward))
+        if not client.address:
+            return Introduction({}, None)
+        if not client.address.is_loopback:
+            return Introduction(client.attributes(), client)
+        if settings.xclient:
+            return Introduction({}, client)
+        # One that may not say whose mail it brings must not pass for this machine, whose mail a milter would sign.
+        return Introduction({}, None if self.trusted else client._replace(address=None))

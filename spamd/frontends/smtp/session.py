@@ -1,0 +1,194 @@
+"""The conversation with one client, in SMTP or LMTP."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar, cast
+
+from spamd.frontends.smtp import access, replies
+from spamd.frontends.smtp.context import Context
+from spamd.frontends.smtp.envelope import XFORWARD_ATTRIBUTES, Client, Mailbox, helo_name, parse_ip, parse_xforward
+from spamd.frontends.smtp.peer import Peer
+from spamd.frontends.smtp.protocol import Protocol
+from spamd.frontends.smtp.replies import Reply
+from spamd.frontends.smtp.transaction import Transaction
+from spamd.frontends.smtp.xclient import Line
+
+T = TypeVar("T")
+
+_PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN")
+
+
+class Session(Protocol):
+    def __init__(self, context: Context, sessions: set["Session"]) -> None:
+        settings = context.setup.settings
+        super().__init__(context.setup.hop.hostname, context.setup.tls, settings.idle_timeout, settings.listen.lmtp)
+        self._context, self._sessions = context, sessions
+        self._lmtp = settings.listen.lmtp
+        self._client = Client(None)
+        self._anonymous = False
+        self._xforward: dict[str, str] = {}
+        self._transaction: Transaction | None = None
+        self._offered: list[str] = []
+        self._line = Line()
+        self._finishing = self._misled = False
+        context.tally.add("connections")  # here already, since a burst is accepted before any of it is connected
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if self in self._sessions:  # again, after STARTTLS
+            self._client = self._client._replace(helo="")
+        else:
+            self._sessions.add(self)
+            settings, peer = self._context.setup.settings, transport.get_extra_info("peername")
+            if isinstance(peer, tuple):
+                self._client = Client(parse_ip(peer[0]), peer[1])
+            self._anonymous = not self._client.address and not settings.listen.path
+            if access.network_of(self._client.address, settings.proxy_networks):
+                self.expect_proxy_header()
+        super().connection_made(transport)
+
+    def proxied(self, address: str, port: int) -> None:
+        # A header that names nobody, as for a health check, must not lend the client the balancer's own trust.
+        found = parse_ip(address)
+        self._client, self._anonymous = Client(found or self._client.address, port), not found
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self in self._sessions:
+            self._sessions.discard(self)
+            self._context.tally.add("connections", -1)
+            super().connection_lost(error)
+            if not self.said_all:
+                self.transaction_over()
+            self._line.close()
+
+    def transaction_over(self) -> None:
+        transaction, self._transaction = self._transaction, None
+        if transaction:
+            transaction.end()
+        self._xforward = {}
+
+    def stop_if_idle(self) -> None:
+        if self._context.stopping and not self._transaction and not self._finishing:
+            self.hang_up(replies.SHUTTING_DOWN)
+
+    @property
+    def _trusted(self) -> bool:
+        return not self._anonymous and access.is_trusted(self._context.setup.settings, self._client.address)
+
+    async def _patiently(self, work: Awaitable[T]) -> T:
+        self.waiting = True
+        try:
+            return await work
+        finally:
+            self.waiting = False
+
+    async def smtp_HELO(self, hostname: str | None) -> None:
+        await self._greet(hostname, "SMTP")
+
+    async def smtp_EHLO(self, hostname: str | None) -> None:
+        await self._greet(hostname, "ESMTP")
+
+    async def smtp_LHLO(self, hostname: str | None) -> None:
+        await self._greet(hostname, "LMTP")
+
+    async def _greet(self, name: str | None, protocol: str) -> None:
+        if self._lmtp != (protocol == "LMTP"):
+            return await self.say(replies.WRONG_GREETING)
+        if not name:
+            return await self.say(replies.BAD_SYNTAX)
+        self.transaction_over()
+        offers = [] if protocol == "SMTP" else await self._offers()
+        self._offered, self._misled = [offer.partition(" ")[0] for offer in offers], False
+        protocol += "S" if self.encrypted and offers else ""  # RFC 3848
+        self._client = Client(self._client.address, self._client.port, helo_name(name), protocol)
+        return await self.say(Reply.of(250, self.hostname, *offers))
+
+    async def _offers(self) -> list[str]:
+        setup = self._context.setup
+        theirs = await self._patiently(setup.hop.extensions())
+        offers = ["PIPELINING", "ENHANCEDSTATUSCODES", *(name for name in _PASSED_ON if name in theirs)]
+        if (size := theirs.get("SIZE")) is not None:
+            limit = setup.settings.max_size
+            offers.append(f"SIZE {min(limit, int(size[:20]) or limit) if size.isdecimal() else limit}")
+        self.tls_context = setup.tls
+        if self.tls_context and not self.encrypted:
+            offers.append("STARTTLS")
+        if self._trusted:
+            offers.append(" ".join(["XFORWARD", *XFORWARD_ATTRIBUTES]))
+        return offers
+
+    async def smtp_STARTTLS(self, arg: str | None) -> None:
+        if self.encrypted or self._transaction:
+            await self.say(replies.IN_TRANSACTION if self._transaction else replies.NOT_IMPLEMENTED)
+        else:
+            await super().smtp_STARTTLS(cast(str, arg))
+
+    async def smtp_XFORWARD(self, arg: str | None) -> None:
+        attributes = parse_xforward(arg)
+        if not self._trusted:
+            await self.say(replies.NOT_AUTHORISED)
+        elif self._transaction or not attributes:
+            await self.say(replies.IN_TRANSACTION if self._transaction else replies.BAD_SYNTAX)
+        else:
+            self._xforward |= attributes
+            await self.say(replies.OK)
+
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        sender = Mailbox.parse("FROM", arg)
+        if not self._client.helo or self._transaction:
+            return await self.say(replies.IN_TRANSACTION if self._transaction else replies.NEED_HELLO)
+        if not sender:
+            return await self.say(replies.BAD_SYNTAX)
+        if self._context.stopping:
+            return self.stop_if_idle()
+        peer = Peer(self._client, self._trusted, self._xforward, self._offered, self._line)
+        self._transaction = Transaction(self._context, peer, sender)
+        reply = await self._patiently(self._transaction.begin())
+        if not reply.ok:
+            self._transaction = None
+        return await self._pass_on(reply)
+
+    async def _pass_on(self, *answers: Reply) -> None:
+        if answers[0] is replies.NOT_OFFERED:
+            # A client that keeps its connection would go on relying on the offer.
+            answers, self._misled = (replies.OFFER_WITHDRAWN,) if self._misled else answers, True
+        if answers[0].code == 421:
+            self.hang_up(answers[0])
+            raise asyncio.CancelledError  # nothing that it has pipelined is to be heard
+        await self.say(*answers)
+
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        recipient = Mailbox.parse("TO", arg)
+        if not self._transaction or not recipient:
+            await self.say(replies.BAD_SYNTAX if self._transaction else replies.NEED_MAIL)
+        else:
+            await self._pass_on(await self._patiently(self._transaction.add(recipient)))
+
+    async def smtp_DATA(self, arg: str | None) -> None:
+        transaction = self._transaction
+        if not transaction or arg:
+            return await self.say(replies.BAD_SYNTAX if transaction else replies.NEED_MAIL)
+        if obstacle := transaction.obstacle():
+            return await self.say(obstacle)
+        await self.say(replies.GO_AHEAD)
+        await self.read_data(transaction.receive)
+        self._transaction, self._finishing, self._xforward = None, True, {}
+        self._context.finishing += 1
+        try:
+            # If the client leaves now, the next hop's answer must still be heard and logged.
+            answers = await self._patiently(self.uninterrupted(transaction.finish))
+        finally:
+            self._finishing = False
+            self._context.finishing -= 1
+        return await self._pass_on(*(answers if self._lmtp else answers[:1]))
+
+    async def smtp_RSET(self, arg: str | None) -> None:
+        self.transaction_over()
+        await self.say(replies.OK)
+
+    async def smtp_VRFY(self, arg: str | None) -> None:
+        await self.say(replies.CANNOT_VERIFY)
+
+    async def smtp_AUTH(self, arg: str | None) -> None:
+        await self.say(replies.NOT_IMPLEMENTED)
+
+    smtp_HELP = smtp_EXPN = smtp_AUTH

@@ -1,0 +1,1 @@
+"""The lessons, in SQLite or PostgreSQL. All SQL is in this package."""
