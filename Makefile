@@ -29,7 +29,8 @@ fuzz: $(DEV)/installed
 	$(DEV)/bin/pip install --quiet atheris
 	for target in commands data mime mailbox; do $(DEV)/bin/python -m benchmarks.fuzz $$target || exit; done
 
-.venv/%/installed: pyproject.toml
+# A compiled module would hide later changes to its source.
+.venv/%/installed: pyproject.toml hatch_build.py $(shell grep -rlx 'import cython' spamd --include='*.py')
 	@echo "Setting up $(@D)"
 	@$(PYTHON) -m venv $(@D)
 	@$(@D)/bin/pip install --quiet --disable-pip-version-check --editable '.$(if $(filter dev,$*),[test])'

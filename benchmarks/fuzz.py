@@ -11,11 +11,17 @@ import atheris
 
 # atheris leaks the result of each comparison of arrays, so the modules that make those run uninstrumented.
 with atheris.instrument_imports(include=["spamd"], exclude=["spamd.bayes", "spamd.mail.raw"]):
-    from spamd.bayes.features import Extractor, preload
+    from spamd.bayes.features import preload
     from spamd.config import Settings
     from spamd.frontends.smtp import access
+    from spamd.frontends.smtp.arguments import (
+        XFORWARD_ATTRIBUTES,
+        Mailbox,
+        attribute_commands,
+        parse_ip,
+        parse_xforward,
+    )
     from spamd.frontends.smtp.data import DataDecoder, stuffed
-    from spamd.frontends.smtp.envelope import XFORWARD_ATTRIBUTES, Mailbox, attribute_commands, parse_ip, parse_xforward
     from spamd.mail.identity import former_identity, identity_of
     from spamd.mail.message import Message, read_message
     from spamd.mail.raw import with_crlf
@@ -25,9 +31,9 @@ with atheris.instrument_imports(include=["spamd"], exclude=["spamd.bayes", "spam
     from spamd.mailboxes.place import Place
     from spamd.mailboxes.reports import meant_by
 
+from tests.support.learning import EXTRACTOR
 from tests.support.mail import as_promised, mbox, message, multipart, without_ours
 
-EXTRACTOR = Extractor(words_only=False)
 SETTINGS = Settings(domains=("ours.example",), deny_senders=(".bad.example",), reject=True)
 STAMP = Stamp("1", "by us", "spam", 1.0, 9.0, 5.0)
 HTML = b"Content-Type: text/html; charset=utf-8\r\n\r\n<style>@media x{} .a{font:0/0 a}</style><!-- c -->"

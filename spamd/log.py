@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import select
 import sys
 import threading
@@ -12,12 +13,13 @@ from collections import deque
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
-import orjson
 import structlog
 
 _MOST_QUEUED_BYTES = 8 << 20
 _LONGEST_LINE = 45_000  # journald splits a line at 48 kB, and neither half is JSON
 _GATHER = 0.05  # seconds; one write for many events
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str)
+_NOT_ASCII = re.compile("[^\0-\x7f]+")
 
 Event = MutableMapping[str, Any]
 
@@ -42,12 +44,16 @@ def _cut(value: object, most: int) -> object:
 
 
 def _encoded(event: Event) -> bytes:
-    with contextlib.suppress(TypeError):
-        if (line := orjson.dumps(event)).isascii():
-            return line
-    # ASCII only, so that nothing from a message can move a cursor or end a line. Lone surrogates become "?".
-    text = json.dumps(event, ensure_ascii=False, default=str).encode("utf-8", "replace")
-    return json.dumps(json.loads(text), separators=(",", ":")).encode()
+    """ASCII only, so that nothing from a message can move a cursor or end a line."""
+    line = _ENCODER.encode(event)
+    if not line.isascii():
+        line = _NOT_ASCII.sub(_escaped, line)
+    return line.replace("\x7f", "\\u007f").encode()
+
+
+def _escaped(run: re.Match[str]) -> str:
+    # Bytes that were not UTF-8 become "?", since strict readers of JSON refuse half a surrogate pair.
+    return json.dumps(run[0].encode("utf-8", "replace").decode())[1:-1]
 
 
 class _Writer:

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from spamd.bayes.features import preload
@@ -17,8 +17,7 @@ _BATCH_ITEMS = 128
 _WORTH_A_POOL = 4  # batches
 
 
-# Given many messages at once: each step is quicker while its code is still in the processor's cache.
-Work = Callable[[list[tuple[Mail, Source]]], Iterable[tuple[T, Source]]]
+Work = Callable[[Mail, Source], Iterable[T]]
 _Task = tuple[Source, Found | None]  # a small file is read by the process that works on it
 
 _work: Work[Any]  # inherited through the fork
@@ -30,7 +29,7 @@ def each_message(
     """In the order of the sources."""
     global _work
     _work = work
-    batches = portions(_tasks(sources))
+    batches = _portions(_tasks(sources))
     first = list(islice(batches, _WORTH_A_POOL))
     if processes == 1 or len(first) < _WORTH_A_POOL:
         return chain.from_iterable(map(_run, chain(first, batches)))
@@ -66,7 +65,7 @@ def _follow_parent() -> None:
     threading.Thread(target=leave_with_it, daemon=True).start()
 
 
-def portions(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+def _portions(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
     """Items with their sizes in bytes, in lists that are small enough to hold."""
     batch: list[T] = []
     filled = 0
@@ -94,10 +93,9 @@ def _tasks(sources: Iterable[Source]) -> Iterator[tuple[_Task, int]]:
 
 
 def _run(batch: list[_Task]) -> list[Any]:
-    found = ((each, source) for source, given in batch for each in ([given] if given else source.read()))
-    results: list[Any] = []
-    for some in portions((pair, len(pair[0][1])) for pair in found):  # a small archive can hold a great deal
-        for readable, group in groupby(some, lambda pair: isinstance(pair[0], Mail)):
-            run: list[Any] = list(group)
-            results += _work(run) if readable else run
+    results: list[tuple[Any, Source]] = []
+    for source, given in batch:
+        for found in [given] if given else source.read():
+            for result in _work(found, source) if isinstance(found, Mail) else [found]:
+                results.append((result, source))
     return results

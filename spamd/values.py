@@ -3,7 +3,9 @@
 import ipaddress
 import os
 import re
+import time
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -47,6 +49,22 @@ def size(text: str) -> int:
 def duration(text: str) -> float:
     match = _matched(r"(?=.*[1-9])(\d{1,9}(?:\.\d+)?) ?([smhd]?)", text, "a time such as 30s, 5m, 2h or 14d")
     return float(match[1]) * _SECONDS_IN[match[2].lower()]
+
+
+def past_moment(text: str) -> float:
+    """In local time, in seconds since 1970, or as an age."""
+    try:
+        if (span := text.removesuffix("ago").strip())[-1:].isalpha() and "-" not in span:
+            moment = time.time() - duration(span)
+        elif text.replace(".", "", 1).lstrip("@").isdecimal() and len(text) > 8:
+            moment = float(text.lstrip("@"))
+        else:
+            moment = datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise ValueError(f"expected a time such as 2027-01-31T14:00, or an age such as 2h, not {text!r}") from None
+    if moment > time.time() + 60:
+        raise ValueError(f"{text} is in the future")
+    return moment
 
 
 def path(text: str) -> Path:

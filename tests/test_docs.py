@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 
-from spamd.cli import arguments
+from spamd.cli.main import COMMANDS
 from spamd.config import SPECS
 from tests.support.daemon import ROOT
 from tests.support.mail import message, synthetic
@@ -29,7 +29,7 @@ def test_settings_and_commands():
         default, marks = spec.default and f"`{spec.default}`", " (list)" * spec.many + " (restart)" * spec.restart
         assert f"| `{name}` | {default} | {spec.help}{marks} |" in REFERENCE
     assert len(re.findall(r"^\| `", REFERENCE.partition("## Settings")[2].partition("## ")[0], re.M)) == len(SPECS)
-    for command in re.findall(r"^    (\w+)", arguments.build().format_help(), re.M):
+    for command in COMMANDS:
         assert re.search(rf"`{command}\b", REFERENCE)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-Curve = tuple[float, float]  # slope, offset
+from spamd.bayes.verdict import DEFAULT_CURVE, Curve
 
-DEFAULT_CURVE: Curve = (1.5, 0.75)  # until there are enough lessons to fit one
 _FEWEST = 50
 _USUAL_CURVE = (2.0, 1.0)  # the public sets end at slopes of 1.6 to 2.3 and offsets of 1 to 2.5
 _FIRMNESS = np.array([15.0, 15.0])  # of the usual curve, which rules while there are few lessons

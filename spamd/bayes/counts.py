@@ -1,37 +1,40 @@
 """Integer counts for each feature and class, in one flat buffer that processes can share.
 
-An exact hash table: a key lives in its bucket of the first level or, if that was full, of the second. A look-up is
-so two vectorised steps whatever the size. Keys never move, so one writer needs no lock against readers.
+It is an exact hash table: a key lives in the first free slot from its home on. Keys never move, so one writer needs no
+lock against readers. The buffer has three parts:
+
+    header    one page, with the totals and the checksums
+    cells     for each slot, its key and its amounts of ham and spam: side by side, so a feature costs one cache miss
+    held      for each slot, how many lessons of ham and of spam held it; scoring never reads these
 """
 
 import mmap
-from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from array import array
+from collections.abc import Iterator
 
-import numpy as np
+import cython
 import xxhash
-from numpy.typing import NDArray
 
-from spamd.bayes.tokens import Keys, Offsets, constant
+from spamd.bayes.arrays import Integers
+
+Wide = cython.typedef(cython.ulonglong[::1])  # type: ignore[misc]
+Narrow = cython.typedef(cython.uint[::1])  # type: ignore[misc]
+Signed = cython.typedef(cython.longlong[::1])  # type: ignore[misc]
+Flags = cython.typedef(cython.uchar[::1])  # type: ignore[misc]
+# A reader maps the buffer read-only.
+ReadWide = cython.typedef(cython.const[cython.ulonglong][::1])
+ReadNarrow = cython.typedef(cython.const[cython.uint][::1])
 
 HAM, SPAM = 0, 1
-Amounts = NDArray[np.int64]
+FULLEST = 0.75  # past this, the search for an unknown key grows long
+HEADER_BYTES = 4096
 
-_HEADER_BYTES = 248  # with the empty slot, buckets then start at cache lines
-_MAGIC = int.from_bytes(b"counts02", "little")
-(_FORMAT, _BUCKETS, _SALT, _USED, _VOCABULARY, _CHECKSUM, _TOKEN, _SLOPE, _OFFSET) = range(9)
-_LESSONS, _TOTALS = 9, 11  # two words each: ham, spam
-_SEAL, _KEY_SUM = 13, 15
-_WIDE, _NARROW = 32, 8
-_NARROW_FOR_EACH_WIDE = 20
-KEYS_A_BUCKET = 7  # past this the second level starts to overflow
-AT_ONCE = 8  # messages; the rows of more would not fit the processor's cache
-_HELD_FACTOR = 3  # in the checksum
-_MASK = (1 << 64) - 1
-_ODD = 0x9E3779B97F4A7C15
-_HALF, _TOP_BYTE = constant(32), constant(56)
-_PLACES = constant(0x0102030405060708)  # times eight flags of which one is set, it has that flag's place on top
-_ROW, _NOWHERE = constant(3, np.intp), constant(0, np.intp)
+_MAGIC = int.from_bytes(b"counts03", "little")
+# The words of the header. The seal is a hash of those before it.
+_FORMAT, _SIZE, _SALT, _USED, _KEY_SUM, _VOCABULARY, _CHECKSUM, _NONCE, _SLOPE, _OFFSET = range(10)
+_LESSONS, _TOTALS, _SEAL = 10, 12, 14  # the first two have a word for each class
+_64_BITS = cython.declare(cython.ulonglong, 0xFFFFFFFFFFFFFFFF)
+_32_BITS = cython.declare(cython.longlong, 0xFFFFFFFF)
 
 
 class TableFullError(Exception):
@@ -42,71 +45,36 @@ class UnderflowError(Exception):
     """No count was changed. More was to be taken out than is there, so the counts are not the sum of the lessons."""
 
 
-def buffer_size(buckets: int) -> int:
-    return _HEADER_BYTES + 3 * 8 * (_slots(buckets) + 1)
-
-
-def _slots(buckets: int) -> int:
-    return buckets * _NARROW + _wide_buckets(buckets) * _WIDE
-
-
-def _wide_buckets(buckets: int) -> int:
-    return buckets // _NARROW_FOR_EACH_WIDE + 1
-
-
-class _Level:
-    def __init__(self, keys: Keys, first: int, buckets: int, shift: int, salt: int) -> None:
-        self.first, self.shift, self.width = first, shift, 1 << shift
-        self.rows = keys[first : first + (buckets << shift)].reshape(buckets, self.width)
-        self._buckets, self._salt = constant(buckets), constant(salt & _MASK | 1)
-
-    def homes(self, keys: Keys) -> Offsets:
-        homes: Keys = keys * self._salt
-        homes >>= _HALF
-        homes *= self._buckets
-        homes >>= _HALF
-        return homes.view(np.intp)
-
-    def place(self, keys: Keys) -> tuple[Offsets, Offsets]:
-        """A free slot for each new key, and which of the keys found none."""
-        homes = self.homes(keys)
-        order = homes.argsort(kind="stable" if len(keys) > 4096 else None)  # a copy's keys are nearly in order
-        homes = homes.take(order)
-        taken = np.bitwise_count(self.rows.take(homes, axis=0).astype(np.bool_).view(np.uint64))
-        places = np.add.reduce(taken, axis=1, dtype=np.intp)
-        places += np.arange(len(keys))
-        places -= homes.searchsorted(homes)
-        homes <<= self.shift
-        homes += places
-        homes += self.first
-        slots = np.empty_like(homes)
-        slots[order] = homes
-        return slots, order[places >= self.width]
+def buffer_size(size: int) -> int:
+    """For a table of so many slots."""
+    return HEADER_BYTES + (16 + 8) * size
 
 
 class Counts:
     """Slot 0 is always empty, and stands for every unknown feature. Raises ValueError on a foreign buffer."""
 
     def __init__(self, buffer: mmap.mmap | bytearray) -> None:
-        if len(buffer) < _HEADER_BYTES:
+        if len(buffer) < HEADER_BYTES:
             raise ValueError("not a table of counts")
-        header = memoryview(buffer)[:_HEADER_BYTES]
-        self._head, self._reals = header.cast("Q"), header.cast("d")
-        buckets, salt = self._head[_BUCKETS], self._head[_SALT]
-        if self._head[_FORMAT] != _MAGIC or len(buffer) != buffer_size(buckets):
+        self.buffer = memoryview(buffer)
+        self.header = self.buffer[: 8 * (_SEAL + 1)]
+        self._head, self._reals = self.header.cast("Q"), self.header.cast("d")
+        self.size, self.salt = self._head[_SIZE], self._head[_SALT]
+        if self._head[_FORMAT] != _MAGIC or len(buffer) != buffer_size(self.size):
             raise ValueError("not a table of counts")
-        # A cell holds ham in its low half and spam in its high half.
-        self._keys, self._amounts, self._held = np.frombuffer(buffer, "<u8", offset=_HEADER_BYTES).reshape(3, -1)
-        self._narrow = _Level(self._keys, 1, buckets, 3, salt)
-        self._wide = _Level(self._keys, 1 + buckets * _NARROW, _wide_buckets(buckets), 5, salt * _ODD)
-        self._reweighed: list[Offsets] | None = None  # slots whose amounts have changed, if that is being noted
-        self._admitted: list[Offsets] = []  # and those whose keys or lessons have
+        self._held_at = HEADER_BYTES + 16 * self.size
+        cells, held = self.buffer[HEADER_BYTES : self._held_at], self.buffer[self._held_at :]
+        self._keys = cells.cast("Q")  # at 2 * slot
+        self._amounts = cells.cast("I")  # at 4 * slot + 2 + label
+        self._held = held.cast("I")  # at 2 * slot + label
+        # For each block of 256 slots, whether it has changed since `changes` was last asked.
+        self._changed_cells, self._changed_held = bytearray(self.size // 256 + 1), bytearray(self.size // 256 + 1)
 
     @classmethod
-    def create(cls, zeroed: mmap.mmap | bytearray, buckets: int, salt: int) -> "Counts":
-        """The salt keeps a sender from choosing words that all fall into one bucket."""
-        head = memoryview(zeroed)[:_HEADER_BYTES].cast("Q")
-        head[_FORMAT], head[_BUCKETS], head[_SALT] = _MAGIC, buckets, salt
+    def create(cls, zeroed: mmap.mmap | bytearray, size: int, salt: int) -> "Counts":
+        """The salt keeps a sender from choosing words that all have one home."""
+        head = memoryview(zeroed)[:HEADER_BYTES].cast("Q")
+        head[_FORMAT], head[_SIZE], head[_SALT] = _MAGIC, size, salt | 1
         return cls(zeroed)
 
     @property
@@ -116,14 +84,6 @@ class Counts:
     @property
     def totals(self) -> tuple[int, int]:
         return self._head[_TOTALS], self._head[_TOTALS + 1]
-
-    @property
-    def buckets(self) -> int:
-        return self._head[_BUCKETS]
-
-    @property
-    def salt(self) -> int:
-        return self._head[_SALT]
 
     @property
     def vocabulary(self) -> int:
@@ -143,151 +103,191 @@ class Counts:
         facts = (self._head[_CHECKSUM], self.vocabulary, self.lessons, self.totals)
         return xxhash.xxh3_64_hexdigest(repr(facts).encode())
 
-    def find(self, keys: Keys) -> Offsets:
-        slots = self._narrow.homes(keys)
-        rows = self._narrow.rows.take(slots, axis=0)
-        places = (rows.ravel() == keys.repeat(_NARROW)).view(np.uint64)
-        places *= _PLACES
-        places >>= _TOP_BYTE
-        slots <<= _ROW
-        slots += places.view(np.intp)
-        absent = np.logical_not(places)
-        np.putmask(slots, absent, _NOWHERE)
-        spilled = np.logical_and(absent, rows[:, -1]).nonzero()[0]
-        if len(spilled):
-            keys = keys.take(spilled)
-            homes = self._wide.homes(keys)
-            hits = (self._wide.rows.take(homes, axis=0).ravel() == keys.repeat(_WIDE)).nonzero()[0]
-            found, columns = np.divmod(hits, _WIDE)
-            slots[spilled.take(found)] = homes.take(found) * _WIDE + columns + self._wide.first
-        return slots
+    @cython.locals(wanted=Wide, table=ReadWide, slots=Narrow, occupants=Wide, salt=cython.ulonglong, size=cython.uint)
+    def _search(self, keys: Integers) -> Integers:
+        """For each key its slot, or the free slot at which the search for it ends."""
+        found = array("I", bytes(4 * len(keys)))
+        wanted, slots, table, salt, size = keys, found, self._keys, self.salt, self.size
+        # First only each key's home. This loop has no branch, so the processor waits for many cache misses at once.
+        occupants = array("Q", bytes(8 * len(keys)))
+        for at in range(len(wanted)):
+            slots[at] = 1 + (((wanted[at] * salt & _64_BITS) >> 32) * (size - 1) >> 32)
+            occupants[at] = table[2 * slots[at]]
+        for at in range(len(wanted)):
+            slot, occupant = slots[at], occupants[at]
+            while occupant and occupant != wanted[at]:
+                slot = _next(slot, size)
+                occupant = table[2 * slot]
+                if slot == slots[at]:
+                    raise ValueError("the table of counts is damaged: it has no free slot")
+            slots[at] = slot
+        return found
 
-    def admit(self, keys: Keys) -> Offsets:
+    @cython.locals(wanted=Wide, table=ReadWide, slots=Narrow)
+    def find(self, keys: Integers) -> Integers:
+        """The slot of each key."""
+        found = self._search(keys)
+        wanted, slots, table = keys, found, self._keys
+        for at in range(len(slots)):
+            slots[at] = slots[at] if table[2 * slots[at]] == wanted[at] else 0
+        return found
+
+    @cython.locals(wanted=Wide, table=Wide, slots=Narrow, changed=Flags, size=cython.uint, key_sum=cython.ulonglong)
+    def admit(self, keys: Integers) -> Integers:
         """As `find`, but an unknown key is given a slot. Raises TableFullError."""
-        slots = self.find(keys)
-        new = (slots == _NOWHERE).nonzero()[0]
-        if len(new):
-            distinct, which = np.unique(keys.take(new), return_inverse=True)
-            slots[new] = self._insert(distinct).take(which)
-        return slots
-
-    def amounts(self, slots: Offsets) -> NDArray[np.float64]:
-        """The weighted counts: a row for each slot, a column for each class."""
-        return _halves(self._amounts.take(slots)).astype(np.float64)
-
-    def held(self, slots: Offsets) -> NDArray[np.uint32]:
-        """How many lessons of each class held the feature."""
-        return _halves(self._held.take(slots))
-
-    def entries(self) -> tuple[Keys, Offsets]:
-        slots = self._held.nonzero()[0]
-        return self._keys.take(slots), slots
-
-    def add(self, keys: Keys, slots: Offsets, label: int, amounts: Amounts, total: int, lessons: int) -> None:
-        """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). Every key must have a slot."""
-        shift, cells = 32 * label, self._amounts.take(slots)
-        if (total < 0 or lessons < 0) and (
-            self.totals[label] + total < 0
-            or self.lessons[label] + lessons < 0
-            or (_halves(cells)[:, label] + amounts).min(initial=0) < 0
-            or (lessons and not self.held(slots)[:, label].all())
-        ):
-            raise UnderflowError
-        change = (amounts << shift if shift else amounts).view(np.uint64)
-        self._amounts[slots] = cells + change
-        if self._reweighed is not None:
-            (self._admitted if lessons else self._reweighed).append(slots)
-        if lessons:
-            held = self._held.take(slots)
-            known = np.count_nonzero(held)
-            held += lessons << shift & _MASK
-            self._held[slots] = held
-            self._head[_VOCABULARY] += int(np.count_nonzero(held)) - int(known)
-            self._head[_LESSONS + label] += lessons
-            change = change + (_HELD_FACTOR * lessons << shift & _MASK)
-        self._head[_TOTALS + label] += total
-        self._head[_CHECKSUM] = self._head[_CHECKSUM] + _weighed(keys, change) & _MASK
-
-    def _insert(self, keys: Keys) -> Offsets:
-        slots, spilled = self._narrow.place(keys)
-        if len(spilled):
-            places, left = self._wide.place(keys.take(spilled))
-            slots[spilled], spilled = places, left
-        if len(spilled) or self._head[_USED] + len(keys) > self._head[_BUCKETS] * KEYS_A_BUCKET:
+        if self._head[_USED] + len(keys) > FULLEST * (self.size - 1):
             raise TableFullError
-        self._keys[slots] = keys
-        if self._reweighed is not None:
-            self._admitted.append(slots)
-        self._head[_USED] += len(keys)
-        self._head[_KEY_SUM] = self._head[_KEY_SUM] + int(np.add.reduce(keys)) & _MASK
-        return slots
+        found = self._search(keys)
+        wanted, slots, table, changed, size = keys, found, self._keys, self._changed_cells, self.size
+        admitted, key_sum = 0, self._head[_KEY_SUM]
+        for at in range(len(slots)):
+            key, slot = wanted[at], slots[at]
+            while table[2 * slot] and table[2 * slot] != key:  # an earlier one of these keys has taken it
+                slots[at] = slot = _next(slot, size)
+            if not table[2 * slot]:
+                table[2 * slot] = key
+                changed[slot // 256] = 1
+                admitted += 1
+                key_sum = key_sum + key & _64_BITS
+        self._head[_USED] += admitted
+        self._head[_KEY_SUM] = key_sum
+        return found
 
+    def amounts(self, slots: Integers, label: int) -> Integers:
+        """The weighted count of each slot in that class."""
+        return _picked(self._amounts, slots, 4, 2 + label)
+
+    def held(self, slots: Integers, label: int) -> Integers:
+        """How many lessons of that class held each slot's feature."""
+        return _picked(self._held, slots, 2, label)
+
+    @cython.locals(table=ReadWide, held=ReadNarrow, keys=Wide, slots=Narrow)
+    def entries(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> tuple[Integers, Integers]:
+        """The key and the slot of each feature in that range of slots that a lesson holds."""
+        stop = min(stop, self.size)
+        found_keys, found_slots = array("Q", bytes(8 * (stop - start))), array("I", bytes(4 * (stop - start)))
+        table, held, keys, slots, count = self._keys, self._held, found_keys, found_slots, 0
+        for slot in range(start, stop):
+            if held[2 * slot] or held[2 * slot + 1]:
+                keys[count], slots[count] = table[2 * slot], slot
+                count += 1
+        return found_keys[:count], found_slots[:count]
+
+    @cython.locals(slots=Narrow, changes=Signed, table=Wide, amounts=Narrow, held=Narrow, checksum=cython.ulonglong)
+    @cython.locals(changed_cells=Flags, changed_held=Flags)
+    def add(self, slots: Integers, label: cython.int, changes: Integers, total: int, lessons: cython.int) -> None:
+        """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). Every key must have a slot."""
+        table, amounts, held = self._keys, self._amounts, self._held
+        if total < 0 or lessons < 0:
+            if self.totals[label] + total < 0 or self.lessons[label] + lessons < 0:
+                raise UnderflowError
+            for at in range(len(slots)):
+                slot = slots[at]
+                if amounts[4 * slot + 2 + label] + changes[at] < 0 or (lessons and not held[2 * slot + label]):
+                    raise UnderflowError
+        changed_cells, changed_held = self._changed_cells, self._changed_held
+        checksum, new_features = self._head[_CHECKSUM], 0
+        for at in range(len(slots)):
+            slot = slots[at]
+            amounts[4 * slot + 2 + label] = amounts[4 * slot + 2 + label] + changes[at] & _32_BITS
+            changed_cells[slot // 256] = 1
+            checksum = checksum + _part_in_checksum(table[2 * slot], label, changes[at], lessons) & _64_BITS
+        for at in range(len(slots) if lessons else 0):
+            slot = slots[at]
+            new_features -= held[2 * slot] + held[2 * slot + 1] > 0
+            held[2 * slot + label] += lessons
+            new_features += held[2 * slot] + held[2 * slot + 1] > 0
+            changed_held[slot // 256] = 1
+        self._head[_CHECKSUM] = checksum
+        self._head[_VOCABULARY] += new_features
+        self._head[_LESSONS + label] += lessons
+        self._head[_TOTALS + label] += total
+
+    @cython.locals(old=Narrow, new=Narrow, my_amounts=ReadNarrow, my_held=ReadNarrow, amounts=Narrow, held=Narrow)
     def copy_into(self, empty: "Counts") -> None:
-        """Features that no lesson holds any more are left behind."""
-        step = 1 << 14
-        for start in range(0, len(self._keys), step):
-            old = self._held[start : start + step].nonzero()[0] + start
-            new = empty._insert(self._keys.take(old))
-            empty._amounts[new], empty._held[new] = self._amounts.take(old), self._held.take(old)
+        """Features that no lesson holds any more are left behind. Raises TableFullError."""
+        my_amounts, my_held, amounts, held = self._amounts, self._held, empty._amounts, empty._held
+        for start in range(0, self.size, 4096):
+            keys, old = self.entries(start, start + 4096)
+            new = empty.admit(keys)
+            for at in range(len(old)):
+                for label in range(2):
+                    amounts[4 * new[at] + 2 + label] = my_amounts[4 * old[at] + 2 + label]
+                    held[2 * new[at] + label] = my_held[2 * old[at] + label]
         empty._head[_VOCABULARY:_SEAL] = self._head[_VOCABULARY:_SEAL]
 
-    def note_changes(self) -> None:
-        """From now on, for `pass_changes`."""
-        self._reweighed, self._admitted = [], []
+    def changes(self) -> list[tuple[int, int]]:
+        """The stretches of the buffer, past the header, that have changed since this was last asked."""
+        stretches = []
+        for changed, first, width in ((self._changed_cells, HEADER_BYTES, 16), (self._changed_held, self._held_at, 8)):
+            for start, stop in _runs(changed):
+                stretches.append((first + 256 * start * width, first + min(256 * stop, self.size) * width))
+            changed[:] = bytes(len(changed))
+        return stretches
 
-    def pass_changes(self, twin: "Counts") -> None:
-        """To counts that were equal to these at `note_changes`. They are unsealed meanwhile."""
-        assert self._reweighed is not None
-        twin.unseal()
-        every = ((self._keys, twin._keys), (self._amounts, twin._amounts), (self._held, twin._held))
-        for changed, columns in ((self._admitted, every), (self._reweighed, every[1:2])):
-            if changed:
-                slots = np.concatenate(changed)
-                is_much = len(slots) > len(self._keys) // 8  # then copying all is quicker than picking
-                for mine, theirs in columns:
-                    theirs[slice(None) if is_much else slots] = mine if is_much else mine.take(slots)
-        twin._head[_KEY_SUM], twin._head[:_SEAL] = self._head[_KEY_SUM], self._head[:_SEAL]
-        twin._head[_SEAL] = self._head[_SEAL]
-
-    def seal(self, token: int) -> None:
-        """Mark the counts as whole, and as those of the ledger's state `token`."""
-        self._head[_TOKEN] = token
+    def seal(self, nonce: int) -> None:
+        """Mark the counts as whole, and as those of the ledger's state `nonce`."""
+        self._head[_NONCE] = nonce
         self._head[_SEAL] = self._header_hash()
 
     def unseal(self) -> None:
         self._head[_SEAL] = 0
 
     @property
-    def token(self) -> int | None:
+    def nonce(self) -> int | None:
         """None while a change is being copied in, or if its writer died."""
-        return self._head[_TOKEN] if self._head[_SEAL] else None
+        return self._head[_NONCE] if self._head[_SEAL] else None
 
+    @cython.locals(table=ReadWide, amounts=ReadNarrow, held=ReadNarrow, key_sum=cython.ulonglong)
+    @cython.locals(checksum=cython.ulonglong)
     def is_damaged(self) -> bool:
         """Reads the whole table. Only sealed counts can be checked."""
-        if self.token is None:
+        if self.nonce is None:
             return False
-        checksum = _weighed(self._keys, self._amounts) + _HELD_FACTOR * _weighed(self._keys, self._held)
-        return (
-            self._head[_SEAL] != self._header_hash()
-            or checksum & _MASK != self._head[_CHECKSUM]
-            or int(self._keys.sum()) != self._head[_KEY_SUM]
-        )
+        table, amounts, held = self._keys, self._amounts, self._held
+        key_sum = checksum = 0
+        for slot in range(len(held) // 2):
+            key_sum = key_sum + table[2 * slot] & _64_BITS
+            for label in range(2):
+                part = _part_in_checksum(table[2 * slot], label, amounts[4 * slot + 2 + label], held[2 * slot + label])
+                checksum = checksum + part & _64_BITS
+        expected = self._head[_SEAL], self._head[_KEY_SUM], self._head[_CHECKSUM]
+        return (self._header_hash(), key_sum, checksum) != expected
 
     def _header_hash(self) -> int:
         return xxhash.xxh3_64_intdigest(self._head[:_SEAL].tobytes()) | 1
 
 
-def together(look_up: Callable[[Keys], Offsets], several: Sequence[Keys]) -> list[Offsets]:
-    """One look-up for up to AT_ONCE messages, which is quicker than one for each."""
-    slots = look_up(np.concatenate(several))
-    return [slots[start:end] for start, end in pairwise([0, *accumulate(map(len, several))])]
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _next(slot: cython.uint, size: cython.uint) -> cython.uint:
+    return slot + 1 if slot + 1 < size else 1
 
 
-def _halves(cells: Keys) -> NDArray[np.uint32]:
-    halves: NDArray[np.uint32] = cells.view("<u4")
-    return halves.reshape(-1, 2)
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _part_in_checksum(
+    key: cython.ulonglong, label: cython.int, amount: cython.longlong, held: cython.longlong
+) -> cython.ulonglong:
+    """Linear in the counts, so that the checksum follows each lesson at the lesson's own cost."""
+    return (4 * key + 2 * label + 1) * (amount + 1_000_003 * held) & _64_BITS
 
 
-def _weighed(keys: Keys, cells: Keys) -> int:
-    """Linear in the cells, so that the checksum follows each lesson at the lesson's own cost. Odd keys lose no bit."""
-    return int(keys.dot(cells)) + 2 * _ODD * int(np.add.reduce(cells))
+@cython.cfunc
+@cython.locals(numbers=ReadNarrow, slots=Narrow, picked=Narrow)
+def _picked(part: memoryview, slots: Integers, step: cython.Py_ssize_t, first: cython.int) -> Integers:
+    found = array("I", bytes(4 * len(slots)))
+    numbers, picked = part, found
+    for at in range(len(slots)):
+        picked[at] = numbers[step * slots[at] + first]
+    return found
+
+
+def _runs(flags: bytearray) -> Iterator[tuple[int, int]]:
+    stop = 0
+    while (start := flags.find(1, stop)) >= 0:
+        stop = flags.find(0, start)
+        stop = len(flags) if stop < 0 else stop
+        yield start, stop

@@ -4,17 +4,19 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from spamd.bayes.tokens import BLANKS, fold
+import cython
+
+from spamd.bayes.folding import fold
 from spamd.mail.hiding import Hiding
 from spamd.mail.html import render
 from spamd.mail.message import Message, fair_shares
 from spamd.mail.verdicts import is_verdict, untagged
 
-# Characters read of each section. Together they stay under tokens.MOST_CHARACTERS.
+# Characters read of each section.
 _HEADERS_ROOM, _SUBJECT_ROOM, _BODY_ROOM, _MARKUP_ROOM, _OPENING_ROOM = 16_000, 1_000, 96_000, 12_000, 4_000
 _MOST_HEADERS = 200
 # As a field of their own, these cut ranking errors by 3 to 9% on every public set.
-_FIRST_CHUNKS = re.compile(f"(?:[{BLANKS}]*+[^{BLANKS}]++){{1,30}}")
+_FIRST_CHUNKS = re.compile(r"(?:[\0- \s]*+[^\0- \s]++){1,30}")
 
 # What delivery or a mailbox adds, drops or rewrites.
 _IGNORED_PREFIXES = ("x-mozilla-", "x-gm-", "x-imap", "x-evolution", "x-sieve")
@@ -27,23 +29,26 @@ _IGNORED = frozenset(
 )
 
 
+Section = list[tuple[str, str]]  # texts, each with a title that sets its tokens apart: a header's name, or nothing
+
+
 class Sections(NamedTuple):
-    markup: str
-    subject: str
-    body: str
-    names: list[str]  # of the headers
-    values: list[str]
-    opening: str
-    size: int  # at least their length, with one more for each
+    headers: Section
+    subject: Section
+    body: Section
+    opening: Section
+    markup: Section
+
+    @property
+    def subject_and_body(self) -> Section:
+        return self.subject + self.body
 
 
 def sections_of(message: Message) -> Sections:
-    names, values = _headers(message)
     body, markup = _body_and_markup(message)
     subject = fold(untagged(message.subject)[:_SUBJECT_ROOM])[:_SUBJECT_ROOM]  # a stored one may still have a tag
     opening = " ".join(first[0].split())[:_OPENING_ROOM] if (first := _FIRST_CHUNKS.match(body)) else ""
-    size = len(markup) + len(subject) + len(body) + len(opening) + sum(map(len, values)) + len(values) + 4
-    return Sections(markup, subject, body, names, values, opening, size)
+    return Sections(_headers(message), [("", subject)], [("", body)], [("", opening)], [("", markup)])
 
 
 @lru_cache(maxsize=2048)
@@ -51,10 +56,11 @@ def _is_read(name: str) -> bool:
     return name not in _IGNORED and not name.startswith(_IGNORED_PREFIXES) and not is_verdict(name)
 
 
-def _headers(message: Message) -> tuple[list[str], list[str]]:
+def _headers(message: Message) -> Section:
     fields = [field for field in message.headers if _is_read(field[0])]
     del fields[_MOST_HEADERS // 2 : max(0, len(fields) - _MOST_HEADERS // 2)]
-    return [name for name, _ in fields], _within([fold(value) for _, value in fields], _HEADERS_ROOM)
+    values = _within([fold(value) for _, value in fields], _HEADERS_ROOM)
+    return [(fields[at][0], values[at]) for at in range(len(fields))]
 
 
 def _body_and_markup(message: Message) -> tuple[str, str]:
@@ -71,6 +77,7 @@ def _body_and_markup(message: Message) -> tuple[str, str]:
     return body, fold("\n".join(_within(markup, _MARKUP_ROOM)))[:_MARKUP_ROOM]
 
 
+@cython.cfunc
 def _within(texts: list[str], budget: int) -> list[str]:
     """Cut texts to a budget, keeping both ends of each: filler in front must not hide what follows."""
     if sum(map(len, texts)) <= budget:

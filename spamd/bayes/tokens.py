@@ -1,41 +1,39 @@
-"""The textParse rule, and its vectorised form: where the words of a text lie, and a hash of each."""
+"""The textParse rule, and the loop that applies it: it cuts folded text into tokens, and hashes each."""
 
 import re
-import unicodedata
-from functools import cache
-from itertools import accumulate, filterfalse
-from typing import Any, NamedTuple
+from array import array
+from collections.abc import Set
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import cython
 
-Keys = NDArray[np.uint64]
-Offsets = NDArray[np.intp]
+from spamd.bayes.arrays import Integers
+from spamd.bayes.folding import FILLER, UNSPACED, fold
 
-MOST_CHARACTERS = 1 << 17
-BLANKS = r"\0-\x20\s"  # what lies between chunks
+IS_COMPILED: bool = cython.compiled
+Hashes = cython.typedef(cython.ulonglong[::1])  # type: ignore[misc]
 
-_BLANK = re.compile(f"[{BLANKS}]")
 _NON_WORD = re.compile(r"\W+")
-# Format characters, variation selectors, Hangul fillers, and the dot that lower-casing leaves on a Turkish I.
-_INVISIBLE_ONE = (
-    "[\u00ad\u0307\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]"
-)
-_HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
-_OTHER_UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff"  # Thai to Khmer, and kana
-_INVISIBLE = re.compile(f"{_INVISIBLE_ONE}{_INVISIBLE_ONE}*")  # twice as quick to search for as X+
-_UNSPACED = re.compile(f"([{_HAN}]{{1,512}})|[{_OTHER_UNSPACED}]+")
-_UNUSUAL = re.compile("[^\0-\u02ff\u0400-\u0482\u2000-\u20cf\u2100-\u2bff]")  # a mark, or a script without spaces
-_NORMALISED_AT_ONCE = 256  # normalising is quadratic in a run of combining marks
-_PIECE = re.compile(rf".{{1,{_NORMALISED_AT_ONCE}}}(?<=\s)|.{{1,{_NORMALISED_AT_ONCE}}}", re.S)
 
-# Takes the short words of scripts without spaces past the length rule. It is invisible, so no folded text has its own.
-FILLER = "\u3164"
+# Flags by code point, filled as characters turn up: going through all of Unicode would add a second to every start.
+_KNOWN, _VISIBLE, _LETTER = 1, 2, 4
+_FLAGS = cython.declare(bytearray, bytearray(0x110000))
 
-_SPACE, _PUNCTUATION, _LETTER = range(1, 4)
-_BASE = 0x9E3779B97F4A7C15
-_INVERSE = pow(_BASE, -1, 1 << 64)
+# The hash is FNV-1a, over code points.
+_FNV_START = cython.declare(cython.ulonglong, 0xCBF29CE484222325)
+_FNV_PRIME = cython.declare(cython.ulonglong, 0x100000001B3)
+_64_BITS = cython.declare(cython.ulonglong, 0xFFFFFFFFFFFFFFFF)
+
+
+class Unit(NamedTuple):
+    """A token is a run of characters with this flag."""
+
+    flag: int
+    shortest: int
+
+
+WORDS = Unit(_LETTER, 3)
+CHUNKS = Unit(_VISIBLE, 1)
 
 
 def text_parse(text: str) -> list[str]:
@@ -46,126 +44,71 @@ def text_parse(text: str) -> list[str]:
     return [word.lower() for word in _NON_WORD.split(text) if len(word) > 2]
 
 
-def fold(text: str) -> str:
-    """Lower-case, drop invisible characters, fold look-alike letters, and cut scripts without spaces into words."""
-    if text.isascii():
-        return text.lower()
-    # In most mail only a few lines are not ASCII, and they cost twenty times as much.
-    lines = text.replace("\xa0", " ").split("\n")
-    others = iter(_fold_unicode("\n".join(filterfalse(str.isascii, lines))).split("\n"))
-    return "\n".join([line.lower() if line.isascii() else next(others) for line in lines])
-
-
-def _fold_unicode(text: str) -> str:
-    if not _UNUSUAL.search(text):
-        return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).lower())
-    return _UNSPACED.sub(_segment, _INVISIBLE.sub("", "".join(map(_normalised, _PIECE.findall(text))).lower()))
-
-
-def _normalised(piece: str) -> str:
-    normal = unicodedata.normalize("NFKC", piece)
-    return normal if len(normal) < 2 * len(piece) + 32 else piece  # one ligature can stand for 18 letters
-
-
 def words_of(text: str) -> list[str]:
     """The words that the filter sees in a text."""
-    tokens = scan([fold(text)[: MOST_CHARACTERS - 1]], 1, 1)
-    return [tokens.quote(at, at) for at in range(len(tokens.hashes))]
+    places: list[tuple[str, str, int, int]] = []
+    scan([("", fold(text))], WORDS, frozenset(), places)
+    return [folded[start:end].replace(FILLER, "") for _, folded, start, end in places if end]
 
 
-def _segment(run: re.Match[str]) -> str:
-    text = run[0]
-    if run[1]:
-        import rjieba
+@cython.locals(hashes=Hashes, flag=cython.uchar, shortest=cython.Py_ssize_t, room=cython.Py_ssize_t)
+def scan(
+    section: list[tuple[str, str]],
+    unit: Unit,
+    stop_words: Set[str],
+    places: list[tuple[str, str, int, int]] | None = None,
+) -> Integers:
+    """For each (title, text), the hash of each token under that title, and then a 0. No hash is 0.
 
-        words = rjieba.cut(text)
-    else:
-        words = [text[at : at + 2] for at in range(max(1, len(text) - 1))]
-    return f" {' '.join([word.ljust(3, FILLER) for word in words])} "
-
-
-def _class_of(character: str) -> int:
-    if not _NON_WORD.match(character) or _UNSPACED.match(character):
-        return _LETTER
-    return _SPACE if _BLANK.match(character) else _PUNCTUATION
-
-
-# Filled as characters turn up: classing all of Unicode would add a second to every start.
-_CLASSES = np.zeros(0x110000, np.uint8)
-_CLASSES[:256] = [_class_of(chr(code)) for code in range(256)]
-
-
-def constant(value: int, kind: type[np.integer] = np.uint64) -> NDArray[Any]:
-    """As an operand, this takes numpy half the time that an int does."""
-    return np.array(value, kind)
-
-
-_A_SPACE, _A_LETTER = constant(_SPACE, np.uint8), constant(_LETTER, np.uint8)
-_ONE, _TWO = constant(1, np.intp), constant(2, np.intp)
-
-
-@cache
-def _powers(base: int, factor: int) -> Keys:
-    powers = np.full(MOST_CHARACTERS + 3, base, np.uint64)
-    powers[0] = base * factor % (1 << 64)
-    return powers.cumprod(out=powers)
-
-
-class Tokens(NamedTuple):
-    text: str
-    hashes: Keys  # even, and the same wherever the token stands
-    edges: Offsets  # for each token, the offset before its first character and the offset of its last
-    cuts: Offsets  # the first token of each section, and lastly their number
-
-    def quote(self, first: int, last: int) -> str:
-        stretch = self.text[self.edges[2 * first] + 1 : self.edges[2 * last + 1] + 1]
-        return " ".join(stretch.replace(FILLER, "").split())
-
-    def without(self, unwanted: Keys) -> "Tokens":
-        """`unwanted` is sorted."""
-        kept = (unwanted.take(unwanted.searchsorted(self.hashes), mode="clip") != self.hashes).nonzero()[0]
-        edges = self.edges.reshape(-1, 2).take(kept, axis=0).ravel()
-        return Tokens(self.text, self.hashes.take(kept), edges, kept.searchsorted(self.cuts))
-
-
-def scan(sections: list[str], worded: int, unchunked: int) -> Tokens:
-    """The words of `sections[:worded]`, then the chunks (runs between white space) of `sections[unchunked:]`.
-
-    For folded text of at most MOST_CHARACTERS, with one more counted for each section. A Python loop over the words
-    would cost ten times more.
+    If `places` is given, each entry adds its title, text, start and end to it.
     """
-    text = " ".join(["", *sections, "  "])
-    codes = np.frombuffer(text.encode("utf-32", "replace"), np.uint32, offset=4).astype(np.uint64)
-    classes = _classes(codes.view(np.intp), text)
-    codes *= _powers(_BASE, 1)[: len(codes)]
-    sums = np.add.accumulate(codes, out=codes)
+    title: str
+    text: str
+    flag, shortest = unit
+    room = 0
+    for _, text in section:
+        room += len(text) // (shortest + 1) + 2
+    found = array("Q", bytes(8 * room))
+    hashes, count, has_stop_words = found, 0, len(stop_words) > 0
+    for title, text in section:
+        of_title = _FNV_START
+        for character in title + " ":
+            of_title = _extended(of_title, ord(character))
+        hashed, start, at = of_title, 0, -1
+        for character in text + " ":
+            at += 1
+            if _flags_of(ord(character)) & flag:
+                hashed = _extended(hashed, ord(character))
+                continue
+            if at - start >= shortest and not (has_stop_words and text[start:at] in stop_words):
+                hashes[count] = hashed or 1
+                count += 1
+                if places is not None:
+                    places.append((title, text, start, at))
+            hashed, start = of_title, at + 1
+        count += 1
+        if places is not None:
+            places.append((title, text, 0, 0))
+    return found[:count]
 
-    # Words and chunks are found in one search, through their two masks laid end to end.
-    lengths = [len(section) + 1 for section in sections]
-    bounds = [0, *accumulate(lengths[:worded] + lengths[unchunked:])]
-    seam, skipped = bounds[worded], sum(lengths[:unchunked])
-    letters = classes == _A_LETTER
-    long_enough = letters[:seam] & letters[1 : seam + 1]
-    long_enough &= letters[2 : seam + 2]
-    inside = np.concatenate((long_enough, classes[skipped:] != _A_SPACE))
-    edges = (inside[1:] != inside[:-1]).nonzero()[0]
-    cuts = edges.searchsorted(np.fromiter(bounds, np.intp, len(bounds)))
-    first_chunk = cuts.item(worded)
-    last_letters, chunk_edges = edges[1:first_chunk:2], edges[first_chunk:]
-    last_letters += _TWO
-    chunk_edges += skipped - seam
-    cuts >>= _ONE
 
-    sums = sums.take(edges)
-    hashes = sums[1::2] - sums[::2]
-    hashes *= _powers(_INVERSE, 2).take(edges[::2])
-    return Tokens(text, hashes, edges, cuts)
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _extended(hashed: cython.ulonglong, code: cython.uint) -> cython.ulonglong:
+    return (hashed ^ code) * _FNV_PRIME & _64_BITS
 
 
-def _classes(codes: Offsets, text: str) -> NDArray[np.uint8]:
-    classes = _CLASSES.take(codes, mode="wrap")
-    if text.isascii() or np.count_nonzero(classes) == len(classes):
-        return classes
-    for code in set(codes[classes == 0].tolist()):
-        _CLASSES[code] = _class_of(chr(code))
-    return _CLASSES.take(codes)
+@cython.cfunc
+@cython.inline
+def _flags_of(code: cython.uint) -> cython.int:
+    flags: cython.int = _FLAGS[code]
+    if not flags:
+        flags = _FLAGS[code] = _classified(chr(code))
+    return flags
+
+
+def _classified(character: str) -> int:
+    if not _NON_WORD.match(character) or UNSPACED.match(character):
+        return _KNOWN | _VISIBLE | _LETTER
+    return _KNOWN if character <= " " or character.isspace() else _KNOWN | _VISIBLE

@@ -8,6 +8,9 @@ Verdict = Literal["ham", "unsure", "spam", "untrained", "unscored"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 REQUIRED_SCORE = 5.0
 
+Curve = tuple[float, float]  # slope and offset, from a raw score to log-odds
+DEFAULT_CURVE: Curve = (1.5, 0.75)  # until there are enough lessons to fit one
+
 
 def sigmoid(x: float) -> float:
     return 1 / (1 + math.exp(-x)) if x > -700 else 0.0

@@ -2,34 +2,40 @@
 
 import json
 import sys
-from argparse import Namespace
+
+import click
 
 from spamd.bayes.verdict import Judgement
-from spamd.cli.common import Failures, opened, sources
+from spamd.cli.failures import Failures
+from spamd.cli.options import Flags, settings_of, with_settings
 from spamd.cli.output import printable, warn
+from spamd.filter.decision import decide
+from spamd.learning.opening import for_judging
 from spamd.mail.identity import identity_of
 from spamd.mail.message import read_message
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.found import Mail
+from spamd.mailboxes.given import sources
 from spamd.parallel import each_message
 
 
-def check(args: Namespace) -> int:
-    wanted, failures = sources(args.paths), Failures()
-    with opened(args) as store:
-        model = store.model
+@click.command
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line")
+@with_settings()
+def check(paths: tuple[str, ...], as_json: bool, **flags: Flags) -> int:
+    """A PATH is a file, folder or mailbox; - is standard input."""
+    wanted, failures, settings = sources(paths), Failures(), settings_of(flags)
+    with for_judging(settings, warn) as store:
+        model, counts = store.model, store.counts
 
-        def lines(given: list[tuple[Mail, Source]]) -> list[tuple[str, Source]]:
-            messages = [read_message(mail.raw) for mail, _ in given]
-            judgements = model.judge_each(store.counts, model.extractor.features_of_each(messages))
-            return [
-                (_line(mail.source, identity_of(message) if args.json else "", judgement), source)
-                for (mail, source), message, judgement in zip(given, messages, judgements, strict=True)
-            ]
+        def lines(mail: Mail, _: Source) -> list[str]:
+            message = read_message(mail.raw)
+            decision = decide(None, message, model, counts, settings)
+            return [_line(mail.source, identity_of(message) if as_json else "", decision.judgement)]
 
-        results = each_message(wanted, lines, store.settings.processes)
-        sys.stdout.writelines(failures.without(line for line, _ in results))
-        if not args.json and (needed := model.policy.still_needed(store.counts.lessons)):
+        sys.stdout.writelines(failures.without(line for line, _ in each_message(wanted, lines, settings.processes)))
+        if not as_json and (needed := model.policy.still_needed(counts.lessons)):
             warn(f"the model in {store.state.root} {needed}")
     return failures.status
 

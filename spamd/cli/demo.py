@@ -1,77 +1,15 @@
-"""`spamd demo`. Each step checks what really happened, and the demo fails if that is not what it says."""
+"""`spamd demo`."""
 
-import asyncio
-import contextlib
-import json
-import shutil
-import signal
 import sys
-from argparse import Namespace
+
+import click
 
 from spamd.cli.output import say
-from spamd.config import Settings
-from spamd.demo.stage import MIN_LESSONS, SAMPLES, Stage, staged
-from spamd.errors import SpamdError
+from spamd.demo.tour import Tour
 
 
-def demo(args: Namespace) -> None:
+@click.command
+@click.option("--once", is_flag=True, help="Stop after the tour instead of serving on")
+def demo(once: bool) -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    with contextlib.suppress(asyncio.CancelledError):
-        asyncio.run(_run(args.once))
-
-
-async def _run(once: bool) -> None:
-    task, usual = asyncio.current_task(), Settings()
-    assert task
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    say("Training on 40 bundled synthetic messages, in a temporary folder.")
-    say(
-        f"The training minimums are lowered to {MIN_LESSONS} of each class for this demo"
-        f" (normally {usual.min_lessons} to tag and {usual.min_lessons_to_reject} to reject)."
-    )
-    async with staged(usual_port=not once) as stage:
-        say(f"The daemon is relaying from 127.0.0.1:{stage.port} to a built-in next hop.")
-        await _show(stage, "1. A ham is passed", "good.eml", "passed")
-        await _show(stage, "2. A spam is tagged", "junk.eml", "tagged")
-        await _show(stage, "3. A blatant spam is rejected", "blatant.eml", "rejected")
-        await _show(stage, "4. A mistake: this spam reads like work, and is passed", "sneaky.eml", "passed")
-        shutil.copy(SAMPLES / "sneaky.eml", stage.state / "feedback/spam")
-        learned = await stage.wait_for("learned")
-        say()
-        say("5. The message is dropped into feedback/spam, and learned")
-        say(f"   probability {learned['probability_before']:.4f} before, {learned['probability_after']:.4f} after")
-        await _show(stage, "6. Sent again, it is caught", "sneaky.eml", "tagged", "rejected")
-        say()
-        if once:
-            say("The demo passed.")
-        else:
-            await _serve_on(stage)
-
-
-async def _show(stage: Stage, title: str, sample: str, *expected: str) -> None:
-    event = await stage.send(sample)
-    say()
-    say(title)
-    if event["action"] not in expected:
-        raise SpamdError(f"{sample} should have been {expected[0]}, but was {event['action']}: {event['reply']}")
-    rejected = event["action"] == "rejected"
-    seen = (SAMPLES / sample).read_bytes() if rejected else stage.delivered
-    lines = seen.decode().partition("\n\n")[0].split("\n")
-    for prefix in ("Subject:", "X-Spam-"):
-        for line in lines:
-            if line.startswith(prefix):
-                say(f"   {line}")
-    if rejected:
-        say(f"   The client hears: {event['reply']}")
-
-
-async def _serve_on(stage: Stage) -> None:
-    say("Still serving; Ctrl-C stops it and deletes the folder. From another terminal:")
-    say(f"  send     curl smtp://127.0.0.1:{stage.port} --mail-from a@example.net --mail-rcpt b@example.org \\")
-    say(f"             --crlf -T {SAMPLES / 'good.eml'}")
-    say(f"  read     cat {stage.maildir}/new/*")
-    say(f"  correct  cp MESSAGE {stage.state}/feedback/spam/    (or ham/, or forget/)")
-    say("The daemon's log follows.")
-    while True:
-        say(json.dumps(await stage.next_event()))
+    Tour(say).run(once=once)

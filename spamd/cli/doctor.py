@@ -1,149 +1,19 @@
-"""`spamd doctor`. Each check yields findings, and each failure says what to do."""
+"""`spamd doctor`."""
 
-import asyncio
-import contextlib
-import glob
-import os
-from argparse import Namespace
-from collections.abc import Iterator
+import click
 
-from spamd.cli.common import settings_of
-from spamd.cli.output import plural, say
-from spamd.cli.status import stoppages
-from spamd.config import Settings
-from spamd.daemon.supervisor import validate
-from spamd.doctor.finding import Finding
-from spamd.doctor.postfix import check_postfix
-from spamd.errors import SpamdError
-from spamd.frontends.smtp import server, tls
-from spamd.frontends.smtp.connection import HopError
-from spamd.frontends.smtp.next_hop import NextHop
-from spamd.learning.scratch import copy_of
-from spamd.learning.store import Store
-from spamd.ledger.seen import Seen
+from spamd.cli.options import Flags, settings_of, with_settings
+from spamd.cli.output import say
+from spamd.inspection.doctor import findings
 
 
-def doctor(args: Namespace) -> int:
+@click.command
+@with_settings(everything=True)
+def doctor(**flags: Flags) -> int:
     failed = False
-    for level, text, advice in _findings(args):
+    for level, text, advice in findings(lambda: settings_of(flags)):
         say(f"{level:5} {text}")
         if advice:
             say(f"      -> {advice}")
         failed |= level == "FAIL"
     return int(failed)
-
-
-def _findings(args: Namespace) -> Iterator[Finding]:
-    try:
-        settings = settings_of(args)
-    except SpamdError as error:
-        yield Finding("FAIL", f"configuration: {error}", "Correct it, then run this again")
-        return
-    yield from _configuration(settings)
-    yield from check_postfix(settings)
-    yield from _next_hop(settings)
-    try:
-        with contextlib.closing(Store(settings)) as store:
-            yield from _permissions(store)
-            yield from _work(store)
-            yield from _model(store)
-    except SpamdError as error:
-        advice = "Run this as the daemon's user, and check the disk and the database; `spamd restore` loads a backup"
-        yield Finding("FAIL", f"state: {error}", advice)
-
-
-def _configuration(settings: Settings) -> Iterator[Finding]:
-    try:
-        validate(settings)
-    except SpamdError as error:
-        yield Finding("FAIL", f"configuration: {error}", "Correct it; `spamd serve` will not start like this")
-        return
-    yield Finding("ok", "configuration")
-    if settings.reject and settings.listen.lmtp:
-        yield Finding("FAIL", "`reject` is on, but LMTP comes after the queue: spam is only tagged", "Turn it off")
-    if not (settings.domains or settings.trusted_networks):
-        yield Finding("ok", "relay rules: only this machine can connect")
-    elif public := [str(net) for net in settings.trusted_networks if net.is_global and net.num_addresses > 1 << 16]:
-        yield Finding("FAIL", f"relay rules: all of {', '.join(public)} may send anywhere", "Narrow trusted_networks")
-    else:
-        yield Finding("ok", f"relay rules: other clients may send only to {', '.join(settings.domains) or 'nobody'}")
-    for pattern in (*settings.watch_spam, *settings.watch_ham):
-        if not any(map(os.path.isdir, glob.glob(str(pattern), recursive=True))):
-            yield Finding("FAIL", f"no folder matches {pattern}", "Correct the glob, or let the daemon's user list it")
-
-
-def _next_hop(settings: Settings) -> Iterator[Finding]:
-    async def ask() -> dict[str, str]:
-        connection = await NextHop(settings, tls.for_next_hop(settings)).connect(10)
-        connection.quit()
-        return connection.extensions
-
-    try:
-        offered = asyncio.run(ask())
-    except (HopError, SpamdError) as error:
-        advice = "Start it, or correct next_hop and its TLS settings. Until then all mail is deferred"
-        yield Finding("FAIL", f"next hop {settings.next_hop}: {error}", advice)
-        return
-    yield Finding("ok", f"next hop {settings.next_hop} offers {', '.join(offered) or 'no extensions'}")
-    if settings.xclient and "ADDR" not in offered.get("XCLIENT", ""):
-        yield Finding("FAIL", "the next hop does not offer XCLIENT", "Add this host to smtpd_authorized_xclient_hosts")
-    if missing := [name for name in ("8BITMIME", "SMTPUTF8", "DSN", "SIZE") if name not in offered]:
-        advice = "Turn them on there; clients are offered only what the next hop offers"
-        yield Finding("note", f"the next hop lacks {', '.join(missing)}", advice)
-    if offered.get("SIZE", "").isdecimal() and int(offered["SIZE"]) > settings.max_size:
-        yield Finding("note", "the next hop takes larger messages than we do", f"Set max_size to {offered['SIZE']}")
-
-
-def _permissions(store: Store) -> Iterator[Finding]:
-    state, findings = store.state, []
-    owner = state.root.stat().st_uid
-    for path in (state.root, *state.root.iterdir()):
-        facts = path.stat()
-        if facts.st_mode & 0o007 and path != state.feedback:
-            findings.append(Finding("FAIL", f"{path} is open to other users", f"chmod o-rwx {path}"))
-        if facts.st_uid != owner:
-            findings.append(Finding("FAIL", f"{path} has another owner than its folder", f"chown {owner} {path}"))
-    for path in (state.feedback / name for name in ("spam", "ham", "forget")):
-        if not os.access(path, os.R_OK | os.X_OK):
-            findings.append(Finding("FAIL", f"{path} cannot be read", "Let the daemon's user list it"))
-        elif path.stat().st_mode & 0o002:
-            findings.append(Finding("FAIL", f"anyone may teach through {path}", f"chmod o-w {path}"))
-    yield from findings or [Finding("ok", f"permissions of {state.root}")]
-    if state.is_served():
-        yield Finding("ok", "a daemon is serving")
-    elif not store.settings.listen.path:
-        try:
-            server.listen(store.settings.listen).close()
-        except SpamdError as error:
-            yield Finding("FAIL", str(error), "Stop what uses that port, or change `listen`")
-
-
-def _model(store: Store) -> Iterator[Finding]:
-    store.follow()
-    with copy_of(store) as copy:  # so that corrections need not wait for the recount
-        digest, lessons = copy.counts.digest, copy.counts.lessons
-        copy.workbench.discard()
-        copy.load()
-        same = copy.counts.digest == digest
-    if store.rebuilds and sum(lessons):
-        yield Finding("note", "the counts were missing, stale or damaged, and have been rebuilt from the ledger")
-    if same:
-        yield Finding("ok", f"the counts equal the sum of the ledger's {plural(sum(lessons), 'lesson')}")
-    else:
-        yield Finding("FAIL", "the counts differ from the ledger", f"Delete {store.workbench.path}; it is then rebuilt")
-    policy = store.model.policy
-    if needed := policy.still_needed(lessons):
-        yield Finding("FAIL", f"the model {needed}", "Run `spamd train --spam PATH --ham PATH`")
-    elif store.settings.reject and min(lessons) < policy.min_lessons_to_reject:
-        yield Finding("note", "spam is only tagged so far", f"Teach {policy.min_lessons_to_reject} of each class")
-    else:
-        yield Finding("ok", f"training: {lessons[1]:,} spam, {lessons[0]:,} ham")
-
-
-def _work(store: Store) -> Iterator[Finding]:
-    seen = Seen(store.local.database, store.state.feedback)
-    for problem in stoppages(store, seen)[0]:
-        advice = "Read its log: journalctl -u spamd-relay" if store.state.is_served() else "Start `spamd serve`"
-        yield Finding("FAIL", problem, advice)
-    if unreadable := seen.problems():
-        yield Finding("note", f"{plural(len(unreadable), 'feedback file')} not learned", "`spamd status` lists them")

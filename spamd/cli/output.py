@@ -29,10 +29,6 @@ def table(rows: Sequence[Sequence[object]], align: str) -> None:
         print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)).rstrip())
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     if not sys.stderr.isatty():
         return iter(items)

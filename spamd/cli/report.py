@@ -1,8 +1,9 @@
 """`spamd report`."""
 
-from argparse import Namespace
 from collections import Counter
 from pathlib import Path
+
+import click
 
 from spamd.bayes.verdict import REQUIRED_SCORE, VERDICTS
 from spamd.cli.output import say, table
@@ -15,9 +16,13 @@ _MOST_ROWS = 12
 _BAR = 40
 
 
-def report(args: Namespace) -> None:
+@click.command
+@click.argument("logs", nargs=-1, metavar="[LOG]...")
+@click.option("--html", type=Path, metavar="FILE", help="Also write a self-contained page")
+def report(logs: tuple[str, ...], html: Path | None) -> None:
+    """A LOG is plain or gzip. Without one, standard input is read."""
     summary = Summary()
-    for path in args.logs:
+    for path in logs or ["-"]:
         summary.read(path)
     if summary.skipped and not (summary.messages or summary.lessons):
         raise SpamdError(
@@ -34,8 +39,8 @@ def report(args: Namespace) -> None:
             table([("", *row) for row in rows], "<<" + ">" * (len(rows[0]) - 1))
         if note:
             say(f"  {note}")
-    if args.html:
-        Path(args.html).write_text(page(summary), encoding="utf-8")
+    if html:
+        html.write_text(page(summary), encoding="utf-8")
 
 
 def _volume(summary: Summary) -> None:

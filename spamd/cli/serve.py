@@ -1,10 +1,12 @@
 """`spamd serve`."""
 
-from argparse import Namespace
+import click
 
-from spamd.cli.common import settings_of
+from spamd.cli.options import Flags, settings_of, with_settings
 from spamd.daemon.supervisor import Supervisor
 
 
-def serve(args: Namespace) -> None:
-    Supervisor(lambda: settings_of(args)).run()
+@click.command
+@with_settings(everything=True)
+def serve(**flags: Flags) -> None:
+    Supervisor(lambda: settings_of(flags)).run()

@@ -1,29 +1,33 @@
 """`spamd train`, `forget` and `rollback`."""
 
 import contextlib
-import time
-from argparse import Namespace
 from collections import Counter
-from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 
+import click
+
 from spamd import values
-from spamd.cli.common import Failures, labelled_sources, opened, sources
-from spamd.cli.output import plural, progress, say, table
-from spamd.errors import SpamdError
+from spamd.cli.failures import Failures
+from spamd.cli.options import Flags, LabelledCommand, settings_of, with_labelled_mail, with_settings
+from spamd.cli.output import progress, say, table, warn
+from spamd.learning.opening import for_judging, for_teaching
 from spamd.learning.review import Review
 from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back
-from spamd.learning.traces import copies_in_feedback, erase_from_unused_ledgers
+from spamd.learning.traces import copies_in_feedback, erase
 from spamd.learning.training import Training, studied
 from spamd.ledger.lesson import LABELS
 from spamd.mailboxes.files import Source
+from spamd.mailboxes.given import labelled_sources, sources
 from spamd.mailboxes.reports import MAY_BE_REPORT
 from spamd.parallel import each_message
+from spamd.wording import plural
 
-_ERASE_SECONDS = 10.0
+Paths = tuple[str, ...]
+
+_REPORTS = "The folders hold users' reports: take the messages that are attached to them"
 _MOST_NAMED = 10
 _UNCHECKED = "learned unchecked: the model has too few lessons to judge it"
 _WORDING = {
@@ -40,14 +44,19 @@ _WORDING = {
 }
 
 
-def train(args: Namespace) -> int:
-    wanted = labelled_sources(args)[0]
+@click.command(cls=LabelledCommand)
+@with_labelled_mail
+@click.option("--dry-run", is_flag=True, help="Only say what each folder would teach")
+@click.option("--reports", is_flag=True, help=_REPORTS)
+@with_settings()
+def train(spam: Paths, ham: Paths, index: Paths, everything: bool, dry_run: bool, reports: bool, **flags: Flags) -> int:
+    wanted, settings = labelled_sources(spam, ham, index, everything=everything)[0], settings_of(flags)
     with (
-        opened(args, writing=not args.dry_run) as real,
-        copy_of(real) if args.dry_run else contextlib.nullcontext(real) as store,
+        for_judging(settings, warn) if dry_run else for_teaching(settings) as real,
+        copy_of(real) if dry_run else contextlib.nullcontext(real) as store,
     ):
-        training, failures = _teach(store, wanted, bulk=bool(args.index), reports=args.reports)
-        if args.dry_run:
+        training, failures = _teach(store, wanted, bulk=bool(index), reports=reports)
+        if dry_run:
             say("A dry run, which has changed nothing. The result would be:")
         else:
             _review(Review(store))
@@ -57,12 +66,16 @@ def train(args: Namespace) -> int:
     return failures.status or int(not found)
 
 
-def forget(args: Namespace) -> int:
-    wanted = sources(args.paths)
-    with opened(args, writing=True) as store:
-        training, failures = _teach(store, wanted, bulk=True, reports=args.reports)
+@click.command
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--reports", is_flag=True, help=_REPORTS)
+@with_settings()
+def forget(paths: Paths, reports: bool, **flags: Flags) -> int:
+    wanted = sources(paths)
+    with for_teaching(settings_of(flags)) as store:
+        training, failures = _teach(store, wanted, bulk=True, reports=reports)
         _review(Review(store))
-        _erase(store, training.identities)
+        erase(store, training.identities)
         found = _say_changes(training, failures)
         say_lessons(store)
         if copies := copies_in_feedback(store, training.identities):
@@ -80,21 +93,6 @@ def _teach(store: Store, wanted: list[Source], *, bulk: bool, reports: bool) -> 
     for item in training.run(progress(each_message(wanted, work, store.settings.processes), "reading", len(wanted))):
         failures.report(item)
     return training, failures
-
-
-def _erase(store: Store, identities: Collection[str]) -> None:
-    with store.locked():
-        store.file.vacuum()
-    store.erase(_ERASE_SECONDS)
-    if store.unerased:
-        raise SpamdError(
-            f"the lessons no longer count, but their text is still in {store.file.name}, which another program is"
-            " reading. Run this again when that has ended"
-        )
-    for path in erase_from_unused_ledgers(store, identities, _ERASE_SECONDS):
-        raise SpamdError(
-            f"the lessons no longer count, but their text may still be in {path}. That file is unused: delete it"
-        )
 
 
 def _say_changes(training: Training, failures: Failures) -> bool:
@@ -140,41 +138,29 @@ def say_lessons(store: Store) -> None:
     say(f"The model has {spam:,} spam and {ham:,} ham lessons" + (f", and {needed}" if needed else ""))
 
 
-def rollback(args: Namespace) -> None:
-    since = _moment(args.since)
-    if since > time.time() + 60:
-        raise SpamdError(f"--since: {args.since} is in the future")
-    with opened(args, writing=True) as store:
-        reversals, forgotten = roll_back(store, since, dry_run=args.dry_run)
-        if args.dry_run and reversals:
+@click.command
+@click.option("--since", type=values.past_moment, required=True, metavar="TIME", help="Such as 2027-01-31T14:00, or 2h")
+@click.option("--dry-run", is_flag=True, help="Only list what would be undone")
+@with_settings()
+def rollback(since: float, dry_run: bool, **flags: Flags) -> None:
+    with for_teaching(settings_of(flags)) as store:
+        reversals, forgotten = roll_back(store, since, dry_run=dry_run)
+        if dry_run and reversals:
             rows = [
                 (f"{datetime.fromtimestamp(lesson.learned):%F %T}", _name(lesson.label), _name(label), lesson.origin)
                 for lesson, label in reversals
             ]
             table([("taught", "as", "back to", "from"), *rows], "<<<<")
         relabelled = sum(label is not None for _, label in reversals)
-        verbs = ("Would remove", "restore") if args.dry_run else ("Removed", "restored")
+        verbs = ("Would remove", "restore") if dry_run else ("Removed", "restored")
         say(f"{verbs[0]} {plural(len(reversals) - relabelled, 'lesson')} and {verbs[1]} {plural(relabelled, 'label')}")
         if forgotten:
             say(f"{plural(forgotten, 'lesson')} forgotten since then cannot come back: the text is erased")
-        if not args.dry_run:
+        if not dry_run:
             _review(Review(store))
-            _erase(store, ())
+            erase(store, ())
             say_lessons(store)
 
 
 def _name(label: int | None) -> str:
     return "nothing" if label is None else LABELS[label]
-
-
-def _moment(text: str) -> float:
-    try:
-        if (span := text.removesuffix("ago").strip())[-1:].isalpha() and "-" not in span:
-            return time.time() - values.duration(span)
-        if text.replace(".", "", 1).lstrip("@").isdecimal() and len(text) > 8:
-            return float(text.lstrip("@"))
-        return datetime.fromisoformat(text).timestamp()
-    except ValueError:
-        raise SpamdError(
-            f"--since: expected a time such as 2027-01-31T14:00, or an age such as 2h, not {text!r}"
-        ) from None

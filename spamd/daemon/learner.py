@@ -113,7 +113,7 @@ class _Learner:
         if not self._adopted:
             with store.locked():
                 store.workbench.discard_others()
-            store.file.scrub(0.02)  # in case the last learner did not get to it
+            store.local.file.scrub(0.02)  # in case the last learner did not get to it
             store.former.catch_up()
             self._feedback.upgrade()
             self._review.adopt()
@@ -151,7 +151,7 @@ class _Learner:
         store = self._store
         if self._feedback.has_forgotten and not self._feedback.busy and self._vacuuming.start():
             try:
-                store.file.vacuum()
+                store.local.file.vacuum()
                 self._feedback.has_forgotten, store.unerased = False, True
             finally:
                 self._vacuuming.done()
@@ -159,7 +159,7 @@ class _Learner:
             store.erase(0.02)
             if store.unerased and time.monotonic() >= self._next_complaint:
                 self._next_complaint = time.monotonic() + _REMIND_EVERY
-                log.warning("not_erased", ledger=store.file.name)
+                log.warning("not_erased", ledger=store.local.name)
 
     def _announce(self) -> None:
         store = self._store

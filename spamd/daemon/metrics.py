@@ -1,12 +1,12 @@
 """Serves /metrics and /health, from the tally of all processes."""
 
+import json
 import threading
 from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from itertools import accumulate
 
-import orjson
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -78,29 +78,26 @@ class _Daemon(Collector):
 
 def run(child: Child, model: Model) -> None:
     daemon = _Daemon(child.tally, State(child.settings), model, bool(child.settings.ledger))
-    registry = CollectorRegistry()
-    registry.register(daemon)
+    served = CollectorRegistry()
+    served.register(daemon)
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(MetricsHandler):
         timeout = 10
+        registry = served
 
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                status, kind, body = 200, "text/plain; version=0.0.4; charset=utf-8", generate_latest(registry)
+                super().do_GET()
             elif path == "/health":
                 health = daemon.health()
-                status, kind, body = 200 if health["accepting"] else 503, "application/json", orjson.dumps(health)
+                body = json.dumps(health, separators=(",", ":")).encode()
+                self.send_response(200 if health["accepting"] else 503)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                self.wfile.write(body)
             else:
-                status, kind, body = 404, "text/plain", b"Try /metrics or /health\n"
-            self.send_response(status)
-            self.send_header("Content-Type", kind)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            pass
+                self.send_error(404, explain="Try /metrics or /health")
 
     assert child.listener
     server = ThreadingHTTPServer(("", 0), Handler, bind_and_activate=False)

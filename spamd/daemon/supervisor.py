@@ -22,8 +22,9 @@ from spamd.daemon.child import Child
 from spamd.daemon.health import Monitor
 from spamd.errors import LedgerError, SpamdError
 from spamd.frontends.smtp import access, server, tls
-from spamd.learning.snapshot import Workbench, model_for, policy_for
+from spamd.learning.snapshot import model_for, policy_for
 from spamd.learning.store import Store
+from spamd.learning.workbench import Workbench
 from spamd.log import fault, log
 from spamd.state import State
 from spamd.tally import Tally
@@ -66,7 +67,7 @@ class Supervisor:
         except LedgerError:
             # A full disk, say. If the last counts are whole, mail flows on them while the learner keeps trying.
             last = Workbench(self._state, self._model)
-            if last.token() is None or last.is_damaged():
+            if last.nonce() is None or last.is_damaged():
                 raise
         # All get this one model: a process that is started again must not go by a file that has been edited since.
         self._slots = [_Slot("learner", partial(learner.run, model=self._model))]

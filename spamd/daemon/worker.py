@@ -7,14 +7,13 @@ import sys
 import uvloop
 
 from spamd.bayes.model import Model
-from spamd.bayes.verdict import Judgement
 from spamd.daemon.child import Child
 from spamd.errors import SpamdError
+from spamd.frontends.screening import Screening
 from spamd.frontends.smtp import server, tls
 from spamd.frontends.smtp.context import Context, Setup
-from spamd.learning.snapshot import Snapshot, policy_for
+from spamd.learning.snapshot import policy_for
 from spamd.log import fault, log
-from spamd.mail.message import Message
 from spamd.state import State
 
 
@@ -24,23 +23,12 @@ def run(child: Child, model: Model) -> None:
 
 
 async def _serve(child: Child, model: Model) -> None:
-    snapshot = Snapshot(State(child.settings), model)
-    had_none = False
+    screening = Screening(model, State(child.settings), child.tally)
     # Now, since a busy worker may have no descriptor to spare. A change that is being copied in takes a moment.
     for _ in range(50):
-        if snapshot.current():
+        if screening.snapshot.current():
             break
         await asyncio.sleep(0.01)
-
-    def judge(message: Message) -> Judgement:
-        nonlocal had_none
-        if not (counts := snapshot.current()):
-            had_none = True
-            raise SpamdError(f"no usable counts: {snapshot.problem}")
-        if had_none:
-            had_none = False
-            child.tally.set("unscored_at", 0)
-        return model.judge(counts, model.extractor.features(message))
 
     def obey() -> None:
         if not (settings := child.next_order()):
@@ -48,7 +36,7 @@ async def _serve(child: Child, model: Model) -> None:
             stop.set()
             return
         try:
-            old, context.setup = context.setup, Setup(settings, judge, tls.load(settings))
+            old, context.setup = context.setup, Setup(settings, tls.load(settings))
         except SpamdError as error:
             log.error("reload_failed", error=str(error))
         else:
@@ -57,7 +45,7 @@ async def _serve(child: Child, model: Model) -> None:
 
     model.policy = policy_for(child.settings)
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    context = Context(Setup(child.settings, judge, child.tls), child.tally)
+    context = Context(Setup(child.settings, child.tls), screening, child.tally)
     loop.set_exception_handler(_log_fault)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     loop.add_reader(child.orders.fileno(), obey)

@@ -5,29 +5,52 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spamd.bayes.counts import SPAM
+from spamd.batches import batches
+from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.verdict import Judgement
 from spamd.config import Settings
+from spamd.errors import SpamdError
+from spamd.evaluation.samples import Sample, restudy
 from spamd.learning.review import Review
 from spamd.learning.scratch import scratch
 from spamd.learning.store import Store
-from spamd.learning.teaching import Act, Study, teach
-from spamd.ledger.ledger import batches
+from spamd.learning.teaching import Act, teach
 
 # The daemon reviews whenever its folder goes quiet. A replay has no pauses, so it reviews as the lessons grow.
 _REVIEW_AT_GROWTH = 1 / 40
-
-
-class Sample(NamedTuple):
-    name: str
-    label: int
-    study: Study
 
 
 class Result(NamedTuple):
     name: str
     label: int
     judgement: Judgement
+
+
+class Plan(NamedTuple):
+    """A hold-out if `held` is given, and otherwise online."""
+
+    errors_only: bool
+    held: int | None
+    repeats: int
+    seed: int
+
+
+def replays(settings: Settings, samples: list[Sample], plan: Plan) -> Iterator[tuple[str, Iterator[Result]]]:
+    """The configured method by its name, and then the textbook's beside it. Finish one before asking for the next."""
+    if {sample.label for sample in samples} != {HAM, SPAM}:
+        raise SpamdError("evaluate needs both spam and ham")
+    if (plan.held or 0) >= len(samples):
+        raise SpamdError(f"--holdout {plan.held} leaves none of the {len(samples)} messages to train on")
+    yield settings.method, _replay(settings, samples, plan)
+    if settings.method not in ("set", "bag"):
+        restudy(samples, baseline := dataclasses.replace(settings, method="bag"))
+        yield "textbook (bag)", _replay(baseline, samples, plan)
+
+
+def _replay(settings: Settings, samples: Sequence[Sample], plan: Plan) -> Iterator[Result]:
+    if plan.held:
+        return holdout(settings, samples, plan.held, plan.repeats, plan.seed)
+    return online(settings, samples, errors_only=plan.errors_only)
 
 
 def train(store: Store, samples: Sequence[Sample]) -> None:

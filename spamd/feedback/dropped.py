@@ -8,15 +8,13 @@ from typing import IO, NamedTuple
 import xxhash
 
 from spamd.errors import LedgerError
-from spamd.feedback.roots import find_roots, root_of
-from spamd.feedback.scanner import File, Scanner
+from spamd.feedback.receipts import receipts_for
+from spamd.feedback.scanner import Scanner
+from spamd.feedback.states import Change, File, change_of
 from spamd.learning.store import Store
 from spamd.learning.teaching import Act, Study, study
-from spamd.ledger import receipts
-from spamd.ledger.ledger import batches
 from spamd.ledger.lesson import label_of
-from spamd.ledger.receipts import receipts_for
-from spamd.ledger.seen import Record, Seen, key_of
+from spamd.ledger.seen import Record, Seen, Version, key_of
 from spamd.log import fault, log
 from spamd.mailboxes.compression import is_packed
 from spamd.mailboxes.files import Source, describe, has_mail, open_regular
@@ -49,7 +47,7 @@ class Dropped:
         self.file, self.key = file, key_of(file.path)
         self._store, self._seen, self._scanner = store, seen, scanner
         self._last = seen.get(self.key)
-        self._record = Record(file.stamp)
+        self._record = Record(file.version)
         self._taught: list[str] = []
         self._fresh: list[str] = []
         self._causes: set[str] = set()
@@ -97,8 +95,8 @@ class Dropped:
             raise
         except OSError as error:
             if error.errno:  # the failure was the machine's, and may pass
-                self._take_over(self._last or Record(file.stamp))
-                self._record = self._record._replace(stamp=(*self._record.stamp[:2], 0), problem="")
+                self._take_over(self._last or Record(file.version))
+                self._record = self._record._replace(version=self._record.version.unread(), problem="")
             if isinstance(error, PermissionError):
                 self._scanner.unwatched.add(file.path)
             if os.path.lexists(file.path):
@@ -110,18 +108,19 @@ class Dropped:
         self._record, self._taught, self._fresh = record, record.taught.split(), record.fresh.split()
 
     def _read(self, content: IO[bytes]) -> Iterator[Step]:
-        file, last = self.file, self._last or Record((0, 0, 0))
-        beginning, digest = yield from _digests(content, last.stamp[0], file.stamp[0])
-        if self._is_known(last, digest):
+        file, last = self.file, self._last or Record(Version())
+        beginning, digest = yield from _digests(content, last.version.size, file.version.size)
+        change = change_of(self._last, file.version, digest, beginning)
+        if self._is_known(last, digest, change):
             return
         head = os.pread(content.fileno(), 512, 0)
         self._is_packed = is_packed(head)
-        grown = beginning == last.digest and file.stamp[0] > last.stamp[0]
+        grown = change is Change.GROWN
         done = last.messages if grown else 0  # the last of these may have been incomplete
         offset = last.last_offset if done else 0
         if done:
             self._take_over(last._replace(problem=""))
-        self._record = self._record._replace(stamp=file.stamp, digest=digest)
+        self._record = self._record._replace(version=file.version, digest=digest)
         named = file.root.named(file.path)
         is_rescued = bool(self.moved_from) and file.root.filed  # whatever mark it got where it was
         how = Source(file.path, named, label=file.root.label, everything=is_rescued).reading
@@ -148,16 +147,15 @@ class Dropped:
             # If we were not there to see it grow, only its last message is known to be as late as the file.
             is_earlier = done and not file.witnessed and isinstance(found, Mail) and not found.is_last
             yield from self._acts(
-                found, number, before, min(file.acted, last.stamp[2] / 1e9) if is_earlier else file.acted
+                found, number, before, min(file.acted, last.version.changed / 1e9) if is_earlier else file.acted
             )
 
-    def _is_known(self, last: Record, digest: str) -> bool:
+    def _is_known(self, last: Record, digest: str, change: Change) -> bool:
         """Whether it was only renamed, or moved within its folder. Neither is an act."""
         file = self.file
-        known = last if last.digest == digest else None
-        if known and not file.root.filed and known.stamp[1] != file.stamp[1]:
-            known = None  # written anew, or copied: its receipts tell
-        for key in self._seen.twins(file.stamp, digest):
+        # In the feedback folder, the receipts tell whether a copy is meant.
+        known = last if change is Change.RENAMED or (change is Change.COPIED and file.root.filed) else None
+        for key in self._seen.twins(file.version, digest):
             root = self._scanner.root_of(key)
             if key != self.key and root and self._scanner.is_gone(key):
                 if root.label != file.root.label:
@@ -167,7 +165,7 @@ class Dropped:
         # In a user's mailbox, what taught nothing when it came teaches nothing when its flags change.
         was_filed = file.root.filed and known is last and bool(last.last_digest or not (last.messages or last.problem))
         if known and (known.taught or was_filed):
-            self._take_over(known._replace(stamp=file.stamp))
+            self._take_over(known._replace(version=file.version))
         return bool(known and (known.taught or was_filed))
 
     def _acts(self, found: Found, number: int, before: set[str], acted: float) -> Iterator[Step]:
@@ -235,16 +233,3 @@ def _digests(content: IO[bytes], old_size: int, size: int) -> Generator[None, No
             yield None
         found.append(digest.hexdigest())
     return found[0], found[1]
-
-
-def issue_former_receipts(store: Store, seen: Seen) -> None:
-    """Release 0.1 kept none, but it did note what each file had taught."""
-    if files := seen.without_receipts():
-        roots = {root.path: root for root in find_roots(store.settings)}
-        for some in batches(files, 1000):
-            with store.truth.database.writing():
-                for key, identities in some:
-                    if root := root_of(key, roots):
-                        issued = [each for identity in identities for each in receipts_for(identity, root.label, key)]
-                        receipts.store(store.truth.database, issued)
-        seen.note_receipts()

@@ -9,22 +9,19 @@ import os
 import stat
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Container
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import islice
 
 from spamd.chore import Chore
 from spamd.config import Settings
 from spamd.feedback.roots import Root, find_roots, root_of
+from spamd.feedback.states import Clock, File, Tracker
 from spamd.feedback.watcher import Watcher
-from spamd.ledger.seen import Seen, Stamp, key_of, stamp_of
+from spamd.ledger.seen import Seen, Version, key_of
 from spamd.mailboxes.names import is_hidden_folder, is_leftover, is_skipped_folder
 from spamd.mailboxes.place import Place
 
 MOST_DEPTH = 32
-_QUIET = 0.1  # seconds without a change before a file is read
-_QUIET_IF_EMPTY = 1.0
 _CLOCK_GRAIN = 2.0  # a folder changed more lately than this may change again without its time moving
 _RENAME_GRACE = 2.0
 _SWEEP_SECONDS = 10.0
@@ -34,19 +31,6 @@ _MOST_AT_ONCE = 4000
 _MOST_URGENT = 100
 _A_WHILE = 60.0
 _A_FEW, _A_MOMENT = 5, 2.0  # files in seconds: more than that is a program copying, not a person choosing
-
-
-class File(NamedTuple):
-    path: str
-    root: Root
-    stamp: Stamp
-    acted: float
-    refusal: str = ""  # why it cannot be learned
-    objection: str = ""  # why this folder is left out
-    witnessed: bool = False  # it came or changed while we were looking
-    in_place: bool = False  # its folder is the one that we know, and no copy
-    singly: bool = False  # and few others came there with it
-    is_fresh: bool = False  # written when it came, and not a copy that keeps an old date
 
 
 @dataclass
@@ -60,27 +44,23 @@ class _Folder:
 
 
 class Scanner:
-    def __init__(self, settings: Settings, seen: Seen, watcher: Watcher) -> None:
+    def __init__(self, settings: Settings, seen: Seen, watcher: Watcher, clock: Clock = time.monotonic) -> None:
         self.settings = settings
-        self._seen, self._watcher = seen, watcher
+        self._seen, self._watcher, self._clock = seen, watcher, clock
         self._roots: dict[str, Root] = {}
         self._folders: dict[str, _Folder] = {}
         self._unlisted: dict[str, tuple[float, bool]] = {}  # folders, with a time as below and whether to sweep
         self._unexamined: dict[str, float] = {}  # paths, each with a time at which it was not there yet
-        self._settling: dict[str, tuple[File, float]] = {}
-        self._urgent: set[str] = set()  # of those, the ones that came alone or with few others
+        self.files = Tracker(clock)
+        self._urgent: set[str] = set()  # paths that came alone or with few others
         self._missing = dict.fromkeys(seen.keys(), 0.0)
         self._arrivals: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_A_FEW + 1))  # by root
         self._is_no_copy = False  # a feedback file is just as we left it
         self._last_poll = 0.0  # whatever turns up now was not there then
         self._has_seen_all = False
-        self._restamped: dict[str, float] = {}  # roots whose files all got a new change time, with that time
+        self._redated: dict[str, float] = {}  # roots whose files all got a new change time, with that time
         self.unwatched: set[str] = set()  # folders and files that we may not read
-        self._globbing, self._polling, self._sweeping = Chore(1.0), Chore(0.25), Chore(_SWEEP_SECONDS)
-
-    @property
-    def waiting(self) -> dict[str, tuple[File, float]]:
-        return self._settling
+        self._globbing, self._polling, self._sweeping = (Chore(pause, clock) for pause in (1.0, 0.25, _SWEEP_SECONDS))
 
     @property
     def is_looking(self) -> bool:
@@ -94,7 +74,7 @@ class Scanner:
         return (key in self._missing or not os.path.lexists(maildir)) if star else not os.path.lexists(key)
 
     def note_missing(self, key: str) -> None:
-        self._missing[key] = time.monotonic() + _RENAME_GRACE
+        self._missing[key] = self._clock() + _RENAME_GRACE
 
     def look(self) -> None:
         touched, lost = self._watcher.take()
@@ -103,8 +83,8 @@ class Scanner:
             self._globbing.done()
         self._take_up(dict.fromkeys(touched, self._last_poll), is_news=True)
         self._poll(lost)
-        deadline = time.monotonic() + _LOOK_SECONDS
-        while self.is_looking and time.monotonic() < deadline:
+        deadline = self._clock() + _LOOK_SECONDS
+        while self.is_looking and self._clock() < deadline:
             if self._unlisted:
                 path, (absent, sweep) = self._unlisted.popitem()
                 self._list(path, absent, sweep)
@@ -118,36 +98,31 @@ class Scanner:
     def _pace_sweeps(self) -> None:
         self._sweeping.done(_SECONDS_A_FILE * sum(len(folder.names) for folder in self._folders.values()))
 
-    def settled(self, in_hand: Container[str]) -> list[File]:
+    def take_settled(self) -> list[File]:
         """The files to read now, in the order of the user's acts."""
         ready: list[File] = []
-        now = time.monotonic()
-        self._urgent = {path for path in self._urgent if path in self._settling}
-        others = (entry for path, entry in reversed(self._settling.items()) if path not in self._urgent)
-        due = (
-            file
-            for file, moment in chain(map(self._settling.__getitem__, self._urgent), others)
-            if moment <= now and file.path not in in_hand and not self._watcher.is_being_written(file.path)
-        )
+        now = self._clock()
+        self._urgent = {path for path in self._urgent if self.files.unread(path)}
+        due = (file for file in self.files.quiet(self._urgent) if not self._watcher.is_being_written(file.path))
         files = list(islice(due, _MOST_AT_ONCE))
         together = Counter(file.root.path for file in files)
         for file in files:
-            if time.monotonic() > now + 2 * _LOOK_SECONDS and len(ready) > _MOST_URGENT:
+            if self._clock() > now + 2 * _LOOK_SECONDS and len(ready) > _MOST_URGENT:
                 break
             self._examine(file.path, 0.0)
-            if self._settling.get(file.path, (None,))[0] is file:
-                del self._settling[file.path]
+            if self.files.unread(file.path) is file:
+                self.files.taken(file.path)
                 arrivals = self._arrivals[file.root.path]
                 crowded = together[file.root.path] > _A_FEW or (
                     len(arrivals) > _A_FEW and now - arrivals[0] < _A_MOMENT
                 )
                 in_place = file.in_place or (self._is_no_copy and not (file.witnessed or file.root.filed))
                 ready.append(file._replace(in_place=in_place, singly=in_place and not crowded))
-        return sorted(ready, key=lambda file: (file.acted, file.stamp[2], file.path))
+        return sorted(ready, key=lambda file: (file.acted, file.version.changed, file.path))
 
     def vanished(self) -> set[str]:
         """The keys of files that are gone. Ask only when nothing waits, since a file may turn out to have moved."""
-        now = time.monotonic()
+        now = self._clock()
         keys = list(islice((key for key, due in self._missing.items() if due <= now), _MOST_AT_ONCE))
         for key in keys:
             del self._missing[key]
@@ -169,7 +144,7 @@ class Scanner:
                 self._unlisted[path] = (0.0 if root.filed else self._last_poll, True)
 
     def _new_folder(self, root: Root) -> _Folder:
-        return _Folder(root, time.monotonic() if self._has_seen_all else float("-inf"))
+        return _Folder(root, self._clock() if self._has_seen_all else float("-inf"))
 
     def _poll(self, lost: bool) -> None:
         """The feedback folder's own few every time, and all the others as often as their number allows."""
@@ -193,7 +168,7 @@ class Scanner:
             facts = os.stat(path)
         except OSError:
             return bool(folder.names)
-        is_due = time.monotonic() > folder.relist_at
+        is_due = self._clock() > folder.relist_at
         return is_due or (facts.st_ino, facts.st_ctime_ns) != (folder.inode, folder.modified)
 
     def _list(self, path: str, absent: float, sweep: bool) -> None:
@@ -212,18 +187,18 @@ class Scanner:
         else:
             if facts.st_ino != folder.inode:
                 if was_listed:
-                    folder.found = time.monotonic()
+                    folder.found = self._clock()
                 if facts.st_ctime_ns > facts.st_mtime_ns and not folder.root.filed:
                     if path in self._roots:
-                        self._restamped[path] = facts.st_ctime
+                        self._redated[path] = facts.st_ctime
                     else:  # moving a folder leaves its files' times as they were, but its own change time tells
                         absent = max(absent, facts.st_ctime)
                 folder.inode, sweep = facts.st_ino, True
                 self._take_up({f"{path}/{name}": absent for name in folder.names & names}, is_news=False)
             is_recent = facts.st_ctime_ns != folder.modified and abs(time.time() - facts.st_ctime) < _CLOCK_GRAIN
             folder.modified = facts.st_ctime_ns
-            if is_recent or time.monotonic() > folder.relist_at:
-                folder.relist_at = time.monotonic() + _CLOCK_GRAIN if is_recent else math.inf
+            if is_recent or self._clock() > folder.relist_at:
+                folder.relist_at = self._clock() + _CLOCK_GRAIN if is_recent else math.inf
             if folder.root.is_barred:
                 self._report(path, folder)
             else:
@@ -240,9 +215,9 @@ class Scanner:
             self.unwatched.add(path)
         self._offer(path, folder, _facts(path), 0.0)
 
-    def _is_restamped(self, root: Root, changed: float) -> bool:
+    def _is_redated(self, root: Root, changed: float) -> bool:
         """`chmod -R` and `cp -a` give all files new change times, in no order. Then only their dates tell."""
-        return abs(changed - self._restamped.get(root.path, float("-inf"))) < _A_WHILE
+        return abs(changed - self._redated.get(root.path, float("-inf"))) < _A_WHILE
 
     def _take_up(self, paths: dict[str, float], *, is_news: bool) -> None:
         if is_news and len(paths) <= _MOST_URGENT:
@@ -254,7 +229,7 @@ class Scanner:
                 self._unexamined[path] = max(absent, self._unexamined.get(path, 0.0))
 
     def _remove(self, path: str) -> None:
-        self._settling.pop(path, None)
+        self.files.nothing_to_read(path)
         self.unwatched.discard(path)
         self.note_missing(key_of(path))
         if path not in self._roots and (folder := self._folders.pop(path, None)):
@@ -308,26 +283,25 @@ class Scanner:
         refusal: str = "",
         objection: str = "",
     ) -> None:
-        key, stamp = key_of(path), stamp_of(facts) if facts else (0, 0, 0)
+        key, version = key_of(path), Version.of(facts) if facts else Version()
         self._missing.pop(key, None)
-        if self._seen.is_unchanged(key, stamp):
-            self._settling.pop(path, None)
+        if self._seen.is_unchanged(key, version):
+            self.files.nothing_to_read(path)
             self._is_no_copy |= not folder.root.filed
             return
-        now, earlier = time.monotonic(), self._settling.get(path)
-        if earlier and earlier[0].stamp == stamp:
+        now, earlier = self._clock(), self.files.unread(path)
+        if earlier and earlier.version == version:
             return
         if not earlier:
             self._arrivals[folder.root.path].append(now)
         # The clock that dated the file may be wrong, as a file server's can be. Ours bounds the time from both sides.
         changed = facts.st_ctime if facts else 0.0
         acted, written = min(time.time(), max(changed, absent)), facts.st_mtime if facts else 0.0
-        if not self._has_seen_all and self._is_restamped(folder.root, changed):
+        if not self._has_seen_all and self._is_redated(folder.root, changed):
             acted = min(acted, written)
-        file = File(path, folder.root, stamp, acted, refusal or folder.root.refusal, objection, self._has_seen_all)
+        file = File(path, folder.root, version, acted, refusal or folder.root.refusal, objection, self._has_seen_all)
         in_place = file.witnessed and now - folder.found > _A_MOMENT
-        file = file._replace(in_place=in_place, is_fresh=written > changed - _CLOCK_GRAIN)
-        self._settling[path] = file, now + (_QUIET if stamp[0] else _QUIET_IF_EMPTY)
+        self.files.changed(file._replace(in_place=in_place, is_fresh=written > changed - _CLOCK_GRAIN))
 
 
 def _facts(path: str) -> os.stat_result | None:
@@ -344,4 +318,4 @@ def unread_files(settings: Settings, seen: Seen) -> list[File]:
     while scanner.is_looking:
         scanner.look()
     failed = {key for key, _ in seen.problems()}
-    return [file for file, _ in scanner.waiting.values() if key_of(file.path) not in failed]
+    return [file for file in scanner.files.all_unread() if key_of(file.path) not in failed]

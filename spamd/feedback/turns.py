@@ -13,8 +13,10 @@ from itertools import accumulate
 from typing import TypeVar
 
 from spamd.errors import SpamdError
-from spamd.feedback.dropped import Dropped, Outgrown, Taught, issue_former_receipts
-from spamd.feedback.scanner import File, Scanner
+from spamd.feedback.dropped import Dropped, Outgrown, Taught
+from spamd.feedback.receipts import issue_former_receipts
+from spamd.feedback.scanner import Scanner
+from spamd.feedback.states import File
 from spamd.feedback.watcher import Watcher
 from spamd.learning.store import Store
 from spamd.learning.teaching import BATCH_WORK, BULK, NO_CHANGE, Outcome, retract, teach, work_of
@@ -64,7 +66,7 @@ class _Job:
 class Feedback:
     def __init__(self, store: Store, tally: Tally, wake: Callable[[], None]) -> None:
         self._store, self._tally = store, tally
-        self._seen = Seen(store.local.database, store.state.feedback)
+        self._seen = Seen(store.local, store.state.feedback)
         self.watcher = Watcher(store.state.feedback, wake)
         self.scanner = Scanner(store.settings, self._seen, self.watcher)
         self._short: deque[_Job] = deque()
@@ -72,7 +74,6 @@ class Feedback:
         self._later: deque[_Job] = deque()  # long files that wait for a place
         self._short_turns = 0
         self.has_forgotten = False
-        self._queued: dict[str, float] = {}  # paths, with the time since when, oldest first
 
     @property
     def busy(self) -> bool:
@@ -80,27 +81,26 @@ class Feedback:
 
     @property
     def waiting(self) -> int:
-        return len(self._queued) + len(self.scanner.waiting)
+        return len(self.scanner.files)
 
     @property
     def waiting_since(self) -> float:
         """By the monotonic clock; 0 if nothing waits."""
-        return next(iter(self._queued.values()), 0.0)
+        return self.scanner.files.in_hand_since
 
     def upgrade(self) -> None:
         issue_former_receipts(self._store, self._seen)
 
     def look(self) -> None:
         self.scanner.look()
-        files = self.scanner.settled(self._queued)
-        self._queued |= dict.fromkeys((file.path for file in files), time.monotonic())
+        files = self.scanner.take_settled()
         groups: defaultdict[str, list[File]] = defaultdict(list)
         for file in files:
             groups[_group_of(file)].append(file)
         # In front, and then in turn: a correction does not wait for a mailbox that was dropped before it, or with it.
         for group in sorted(groups.values(), key=len)[::-1]:
             order = sorted(
-                reversed(group) if len(group) > BULK else group, key=lambda file: file.stamp[0] > _SMALL_BYTES
+                reversed(group) if len(group) > BULK else group, key=lambda file: file.version.size > _SMALL_BYTES
             )
             job = _Job(deque(order), bulk=len(files) > BULK and len(group) > _A_FEW)
             self._short.insert(len(self._short) if len(group) > BULK else 0, job)
@@ -224,7 +224,7 @@ class Feedback:
         self._seen.drop(dropped.moved_from for dropped in finished if dropped.moved_from)
         self._seen.record({dropped.key: dropped.record() for dropped in finished})
         for dropped in finished:
-            self._queued.pop(dropped.file.path, None)
+            self.scanner.files.recorded(dropped.file.path)
             if not os.path.lexists(dropped.file.path):
                 self.scanner.note_missing(dropped.key)
 

@@ -3,11 +3,11 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 
-from spamd.bayes.counts import AT_ONCE, together
+from spamd.bayes.arrays import Integers
 from spamd.bayes.features import Extractor, Features
-from spamd.bayes.tokens import Offsets
-from spamd.learning.snapshot import Workbench
-from spamd.ledger.ledger import Ledger, batches
+from spamd.bayes.methods import Reweighing
+from spamd.learning.workbench import Workbench
+from spamd.ledger.ledger import Ledger
 from spamd.ledger.lesson import Lesson
 from spamd.mail.message import Message
 
@@ -75,25 +75,16 @@ class Edit:
     def features(self, identity: str) -> Features:
         return self._cache.get(self.text(identity))
 
-    def with_slots(self, identities: Sequence[str]) -> Iterator[tuple[Features, Offsets]]:
-        """For `put`, which must be given each lesson's slots before the next are asked for."""
-        for some in batches(map(self.features, identities), AT_ONCE):
-            yield from zip(some, together(self._workbench.admit, [features.keys for features in some]), strict=True)
+    def features_and_slots(self, identity: str) -> tuple[Features, Integers]:
+        """The slots are for `put`, and hold until those of another lesson are asked for."""
+        features = self.features(identity)
+        return features, self._workbench.admit(features.keys)
 
-    def put(self, lesson: Lesson, slots: Offsets | None = None) -> None:
-        self._count(self.get(lesson.identity), lesson, slots)
+    def put(self, lesson: Lesson, found: tuple[Features, Integers] | None = None) -> None:
+        for reweighing in _reweighings(self.get(lesson.identity) or Lesson(lesson.identity, None), lesson):
+            found = found or self.features_and_slots(lesson.identity)
+            self._workbench.reweigh(*found, reweighing)
         self._after[lesson.identity] = lesson
-
-    def _count(self, old: Lesson | None, new: Lesson, slots: Offsets | None = None) -> None:
-        old = old or Lesson(new.identity, None)
-        if old.label == new.label and (old.weight == new.weight or new.label is None):
-            return
-        features = self.features(new.identity)
-        # Adding comes first, while `slots` still holds.
-        if new.label is not None:
-            self._workbench.add(features, new.label, old.weight if old.label == new.label else None, new.weight, slots)
-        if old.label is not None and old.label != new.label:
-            self._workbench.add(features, old.label, old.weight, None)
 
     def copy(self, lessons: Sequence[Lesson], source: Ledger) -> None:
         """Take over lessons as another ledger has them."""
@@ -128,3 +119,14 @@ class Edit:
             if identity in self._after and self._after[identity].label is not None
         }
         ledger.store(self.head.revision, whole, texts, reweighed)
+        ledger.advance(self.head)
+
+
+def _reweighings(old: Lesson, new: Lesson) -> Iterator[Reweighing]:
+    if old.label != new.label:
+        if old.label is not None:
+            yield Reweighing(old.label, old.weight, None)
+        if new.label is not None:
+            yield Reweighing(new.label, None, new.weight)
+    elif new.label is not None and old.weight != new.weight:
+        yield Reweighing(new.label, old.weight, new.weight)

@@ -6,16 +6,13 @@ What is owed stands in the ledger, so a review that was cut short is finished by
 import random
 import secrets
 import time
+from typing import get_args
 
-import numpy as np
-
-from spamd.bayes import calibration
 from spamd.bayes.counts import HAM, SPAM, Counts
-from spamd.bayes.features import WHOLE_SHARE
-from spamd.bayes.methods import FULL_WEIGHT, surprise
+from spamd.bayes.methods import FULL_WEIGHT, WHOLE_SHARE
 from spamd.learning.edit import Edit
 from spamd.learning.store import Store
-from spamd.ledger.lesson import Head, Lesson
+from spamd.ledger.lesson import Head, Kind, Lesson
 
 _AT_LEAST = 200  # lessons reviewed for one correction, however large the ledger
 _FOR_EACH = 2  # and for each further lesson
@@ -39,13 +36,11 @@ def owe(edit: Edit, counts: Counts, lessons: int) -> None:
 
 def _is_contradicted(edit: Edit, correction: Lesson) -> bool:
     """Whether a message much like it has since been taught with the other label."""
-    condition = "label != ? AND learned > ? ORDER BY weight DESC LIMIT ?"
-    rivals = [later.identity for later in edit.ledger.select(condition, correction.label, correction.learned, _RIVALS)]
+    rivals = [later.identity for later in edit.ledger.heaviest_rivals(correction, _RIVALS)]
     edit.fetch(rivals)
-    keys, shares = edit.features(correction.identity)
+    shares = dict(zip(*edit.features(correction.identity), strict=True))
     for rival in map(edit.features, rivals):
-        _, mine, theirs = np.intersect1d(keys, rival.keys, assume_unique=True, return_indices=True)
-        if (shares[mine] / WHOLE_SHARE) @ (rival.shares[theirs] / WHOLE_SHARE) > _ALIKE:
+        if sum(shares.get(key, 0) * share for key, share in zip(*rival, strict=True)) > _ALIKE * WHOLE_SHARE**2:
             return True
     return False
 
@@ -70,7 +65,7 @@ class Review:
     def adopt(self) -> bool:
         """Owe a review of the lessons that a textbook method learned: they have no weight of their own yet."""
         store = self._store
-        if not store.model.method.weighted or not store.local.select("label >= 0 AND score IS NULL LIMIT 1"):
+        if not (store.model.method.reviews(sum(store.counts.lessons)) and store.local.has_unscored()):
             return False
         with store.editing() as edit:
             owe(edit, store.counts, sum(store.counts.lessons))
@@ -89,7 +84,7 @@ class Review:
             if not owed or not (insist or self.is_due(edit.head)):
                 return 0
             if edit.head.reviewer != self._name or not (self._plan or self.is_nearly_done):
-                self._plan = edit.ledger.longest_unreviewed(owed) if store.model.method.weighted else []
+                self._plan = edit.ledger.longest_unreviewed(store.model.method.reviews(owed))
                 self._random.shuffle(self._plan)
             batch = self._next_slice(edit)
             self._reweigh(edit, batch)
@@ -117,14 +112,15 @@ class Review:
         return batch
 
     def _reweigh(self, edit: Edit, identities: list[str]) -> None:
-        model, counts = self._store.model, self._store.counts
+        model = self._store.model
         edit.fetch(identities)
-        lessons = [lesson for lesson in map(edit.get, identities) if lesson and lesson.label is not None]
-        found = edit.with_slots([lesson.identity for lesson in lessons])  # no key is new, so `counts` stays
-        for lesson, (features, slots) in zip(lessons, found, strict=True):
-            assert lesson.label is not None
-            score = model.score(counts, features, slots, lesson.label, -lesson.weight)
-            weight, kind, anchor = surprise(score, lesson.label), lesson.kind, lesson.anchor
+        for lesson in map(edit.get, identities):
+            if not lesson or lesson.label is None:
+                continue
+            found = features, slots = edit.features_and_slots(lesson.identity)
+            counts, kind, anchor = self._store.counts, lesson.kind, lesson.anchor
+            weight, score = model.method.weigh(counts, features, slots, lesson.label, lesson.weight)
+            assert score is not None, "a method that reviews gives scores"
             if kind == "correction" and (anchor - score) * (1 if lesson.label == SPAM else -1) > _CONTRADICTION:
                 # Older lessons that push back are what the user was correcting, and no evidence against it.
                 kind, anchor = "doubted" if _is_contradicted(edit, lesson) else kind, score
@@ -133,25 +129,23 @@ class Review:
             if abs(weight - lesson.weight) < _NEGLIGIBLE:
                 weight = lesson.weight
             turn = edit.head.revision + self._random.random()
-            edit.put(lesson._replace(weight=weight, score=score, kind=kind, anchor=anchor, turn=turn), slots)
+            edit.put(lesson._replace(weight=weight, score=score, kind=kind, anchor=anchor, turn=turn), found)
 
     def _conclude(self, edit: Edit) -> None:
-        if not self._store.model.method.weighted:
-            return
+        method, counts = self._store.model.method, self._store.counts
         scores = {
             kind: [edit.ledger.latest_scores(kind, label, _CALIBRATION_SAMPLE) for label in (HAM, SPAM)]
-            for kind in ("bulk", "single", "correction", "doubted")
+            for kind in get_args(Kind)
         }
         sizes = {kind: len(ham) + len(spam) for kind, (ham, spam) in scores.items()}
         # Users who teach only the mistakes give no fair sample, and a curve fitted to it would lie flat.
         fair = sizes["single"] >= 5 * (sizes["correction"] + sizes["doubted"])
         samples = list(scores.values()) if fair else [scores["bulk"]]
-        curve = calibration.fit(*([score for sample in samples for score in sample[label]] for label in (HAM, SPAM)))
-        edit.head = edit.head._replace(slope=curve[0], intercept=curve[1])
-        self._store.counts.calibration = curve
+        ham, spam = ([score for sample in samples for score in sample[label]] for label in (HAM, SPAM))
+        counts.calibration = slope, offset = method.calibrated(counts.calibration, ham, spam)
+        edit.head = edit.head._replace(slope=slope, intercept=offset)
         for label in (HAM, SPAM):
-            condition = "kind = 'correction' AND label = ? ORDER BY learned DESC LIMIT ?"
-            fresh = edit.ledger.select(condition, label, _FRESH_CORRECTIONS)
+            fresh = edit.ledger.latest_corrections(label, method.reviews(_FRESH_CORRECTIONS))
             self._reweigh(edit, [lesson.identity for lesson in reversed(fresh)])
 
     def _expire(self, edit: Edit) -> bool:
@@ -165,10 +159,8 @@ class Review:
         going = min(going, _SLICE, sizes[label] // 4 + 1)
         if going <= 0:
             return False
-        older = "SELECT identity FROM lessons WHERE label = ? ORDER BY learned LIMIT ?"
-        condition = f"identity IN ({older}) ORDER BY weight, learned LIMIT ?"
-        lessons = edit.ledger.select(condition, label, sizes[label] // 2 + 1, going)
+        lessons = edit.ledger.lightest_of_oldest(label, sizes[label] // 2 + 1, going)
         edit.fetch(lesson.identity for lesson in lessons)
         for lesson in lessons:
             edit.put(Lesson(lesson.identity, None, acted=lesson.acted))
-        return sum(counts.lessons) > limit
+        return sum(self._store.counts.lessons) > limit

@@ -39,7 +39,7 @@ def copy_of(store: Store) -> Iterator[Store]:
     """With the same lessons and counts. The real one is locked only while they are copied."""
     with _elsewhere(store.settings) as alone:
         with store.locked():
-            store.file.copy_to(State(alone).ledger)
+            store.local.file.copy_to(State(alone).ledger)
             shutil.copy(store.workbench.path, State(alone).root)
         with _opened(alone, store.cache.most_bytes) as copy:
             yield copy

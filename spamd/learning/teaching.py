@@ -6,15 +6,12 @@ from typing import Literal, NamedTuple
 
 import orjson
 
-from spamd.bayes.counts import SPAM
+from spamd.batches import batches
 from spamd.bayes.features import Extractor, Features
-from spamd.bayes.methods import FULL_WEIGHT, surprise
-from spamd.bayes.tokens import Offsets
+from spamd.bayes.methods import UNREVIEWED_WEIGHT
 from spamd.learning.edit import Edit
 from spamd.learning.review import owe
 from spamd.learning.store import Store
-from spamd.ledger import receipts
-from spamd.ledger.ledger import batches
 from spamd.ledger.lesson import Kind, Lesson
 from spamd.mail.identity import former_identity, identity_of
 from spamd.mail.message import Message, read_message
@@ -58,21 +55,10 @@ class Outcome(NamedTuple):
 
 
 def study(mail: Mail, extractor: Extractor, *, former: bool = True) -> Study:
-    return study_each([mail], extractor, former=former)[0]
-
-
-def study_each(mails: Sequence[Mail], extractor: Extractor, *, former: bool = True) -> list[Study]:
     """`former` can be false if the ledger has nothing from release 0.1."""
-    messages = [read_message(mail.raw) for mail in mails]
-    return [
-        Study(
-            identity_of(message),
-            message.pack(),
-            features,
-            former_identity(mail.delivered or mail.raw) if former and len(mail.raw) < _LARGE else "",
-        )
-        for mail, message, features in zip(mails, messages, extractor.features_of_each(messages), strict=True)
-    ]
+    message = read_message(mail.raw)
+    old = former_identity(mail.delivered or mail.raw) if former and len(mail.raw) < _LARGE else ""
+    return Study(identity_of(message), message.pack(), extractor.features(message), old)
 
 
 def work_of(study: Study) -> int:
@@ -89,14 +75,10 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
         edit.fetch([*(each for act in acts for each in (act.study.identity, act.study.former) if each), *renamed])
         _rename(edit, acts, renamed)
         objections = _objections(store, edit, acts)
-        taught = [act.study for act, no in zip(acts, objections, strict=True) if not no and act.label is not None]
-        for each in taught:
-            edit.offer(each.identity, each.text, each.features)
-        found = edit.with_slots([each.identity for each in taught])
         for act, change in zip(acts, objections, strict=True):
             before = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
             if not change:
-                change = _take_back(edit, act) if act.label is None else _learn(store, edit, act, bulk, *next(found))
+                change = _take_back(edit, act) if act.label is None else _learn(store, edit, act, bulk)
             after = store.model.judge(store.counts, act.study.features).probability if measure else 0.0
             lesson = edit.get(act.study.identity)
             correction = change not in NO_CHANGE and lesson is not None and lesson.kind == "correction"
@@ -124,8 +106,8 @@ def _rename(edit: Edit, acts: Sequence[Act], renamed: dict[str, str]) -> None:
 
 def _objections(store: Store, edit: Edit, acts: Sequence[Act]) -> list[Change | None]:
     """Of two acts on one message the later wins, and a file that turns up again is no later act."""
-    now, repeats = time.time(), receipts.among(store.truth.database, [each for act in acts for each in act.signs])
-    receipts.store(store.truth.database, [each for act in acts for each in act.receipts])
+    now, repeats = time.time(), store.truth.receipts_among(each for act in acts for each in act.signs)
+    store.truth.store_receipts(each for act in acts for each in act.receipts)
     # A time in the future came from a wrong clock, and must not make a lesson unchangeable.
     latest = {old.identity: old.acted for act in acts if (old := edit.get(act.study.identity)) and old.acted <= now}
     objections: list[Change | None] = []
@@ -151,34 +133,33 @@ def _take_back(edit: Edit, act: Act) -> Change:
     return "unknown" if old.label is None else "forgotten"
 
 
-def _learn(store: Store, edit: Edit, act: Act, bulk: bool, features: Features, slots: Offsets) -> Change:
-    identity, label = act.study.identity, act.label
+def _learn(store: Store, edit: Edit, act: Act, bulk: bool) -> Change:
+    identity, label, model = act.study.identity, act.label, store.model
     assert label is not None
     old = edit.get(identity) or Lesson(identity, None)
-    model, counts = store.model, store.counts
-    kind: Kind = "bulk"
-    if not bulk and model.method.weighted:
-        verdict = model.judge(counts, features, slots).verdict
-        if verdict != "untrained":
-            kind = "single" if verdict == ("spam" if label == SPAM else "ham") else "correction"
+    edit.offer(identity, act.study.text, act.study.features)
+    kind = "bulk" if bulk else _kind_of(store, edit.features(identity), label)
     if label == old.label and (kind != "correction" or old.kind == "correction"):
         edit.put(old._replace(acted=act.acted))
         return "known"
 
-    history = "[]" if old.label is None else _remember(old)
-    origin = _printable(act.origin)
-    lesson = Lesson(identity, label, kind=kind, origin=origin, acted=act.acted, learned=time.time(), history=history)
+    found = features, slots = edit.features_and_slots(identity)
+    history = "[]"
     if old.label is not None:
-        edit.put(old._replace(weight=0), slots)
-    if model.method.weighted:
-        score = model.score(counts, features, slots)
-        weight = surprise(score, label)
-        if kind == "correction":
-            weight = model.corrective_weight(counts, features, slots, label, 0, weight)
-        edit.put(lesson._replace(weight=weight, score=score, anchor=score), slots)
-    else:
-        edit.put(lesson._replace(weight=FULL_WEIGHT // 4), slots)
+        history = _remember(old)
+        edit.put(old._replace(weight=0), found)
+    weight, score = model.method.weigh(store.counts, features, slots, label, 0)
+    if kind == "correction":
+        weight = model.corrective_weight(store.counts, features, slots, label, 0, weight)
+    origin, now = _printable(act.origin), time.time()
+    edit.put(Lesson(identity, label, weight, score, kind, score or 0.0, origin, act.acted, now, history=history), found)
     return "learned" if old.label is None else "reinforced" if old.label == label else "relabelled"
+
+
+def _kind_of(store: Store, features: Features, label: int) -> Kind:
+    """For a message that is taught alone."""
+    is_mistake = store.model.method.is_mistake(store.model.judge(store.counts, features).verdict, label)
+    return "bulk" if is_mistake is None else "correction" if is_mistake else "single"
 
 
 def retract(store: Store, made: dict[str, tuple[str, ...]], path: str) -> list[str]:
@@ -191,7 +172,7 @@ def retract(store: Store, made: dict[str, tuple[str, ...]], path: str) -> list[s
         ]
         for identity in still:
             edit.put(Lesson(identity, None))
-        receipts.withdraw(store.truth.database, [each for identity in still for each in made[identity]])
+        store.truth.withdraw_receipts(each for identity in still for each in made[identity])
     return still
 
 
@@ -212,7 +193,7 @@ class Reversal(NamedTuple):
 
 def roll_back(store: Store, since: float, *, dry_run: bool) -> tuple[list[Reversal], int]:
     """Undo what was taught from `since` on. Also counts the lessons forgotten since, whose text is gone for good."""
-    recent = store.local.select("learned >= ? ORDER BY learned", since)
+    recent = store.local.taught_since(since)
     reversals = []
     # In short transactions, which a shared ledger allows. A rollback that is cut short can be run again.
     for batch in batches((lesson.identity for lesson in recent if lesson.label is not None), 500):
@@ -235,4 +216,4 @@ def _as_before(lesson: Lesson, since: float) -> Lesson:
         return Lesson(lesson.identity, None, acted=time.time())
     learned, label, kind, origin = earlier.pop()
     restored = lesson._replace(label=label, kind=kind, origin=origin, learned=learned, acted=time.time(), turn=0.0)
-    return restored._replace(weight=FULL_WEIGHT // 4, history=orjson.dumps(earlier).decode())
+    return restored._replace(weight=UNREVIEWED_WEIGHT, history=orjson.dumps(earlier).decode())

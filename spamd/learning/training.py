@@ -18,13 +18,12 @@ from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.features import Extractor
 from spamd.learning.review import Review
 from spamd.learning.store import Store
-from spamd.learning.teaching import BATCH_WORK, BULK, Act, Study, study_each, teach, work_of
+from spamd.learning.teaching import BATCH_WORK, BULK, Act, Study, study, teach, work_of
 from spamd.ledger.lesson import LABELS, label_of
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 from spamd.mailboxes.place import Folder
 from spamd.mailboxes.reports import meant_by
-from spamd.parallel import portions
 
 _SAMPLE = 100  # messages by which a folder is judged
 _ENOUGH_TO_JUDGE = 10  # lessons of each class
@@ -41,7 +40,7 @@ class Meant(NamedTuple):
     attached: bool
 
 
-Item = tuple[Meant | Unreadable | LeftOut, Source]
+Result = Meant | Unreadable | LeftOut
 
 
 @dataclass
@@ -55,27 +54,19 @@ class Account:
     is_unchecked: bool = False  # a subfolder that was learned before the model could judge it
 
 
-def studied(extractor: Extractor, former: bool, reports: bool, given: list[tuple[Mail, Source]]) -> Iterator[Item]:
+def studied(extractor: Extractor, former: bool, reports: bool, mail: Mail, source: Source) -> Iterator[Result]:
     """With `reports`, every message that has others attached is one. Otherwise only a file that was named can be."""
-
-    def meant(mail: Mail, source: Source) -> Iterable[Found]:
-        if source.listed_in:
-            return [mail]
+    meant: Iterable[Found] = [mail]
+    if not source.listed_in:
         # One message behind a From line may be a saved report or a small mailbox. The first is the likelier for spam.
         in_mailbox = source.reading.place.in_maildir or (mail.in_mbox and source.label == "ham")
         is_report = reports or (mail.alone and not (source.named or in_mailbox))
-        return meant_by(mail, source.label, is_report=is_report, everything=source.everything)
-
-    sized = (
-        ((found, source, found is not mail), len(found[1])) for mail, source in given for found in meant(mail, source)
-    )
-    for some in portions(sized):  # a small report can hold a great deal
-        studies = iter(study_each([found for found, _, _ in some if isinstance(found, Mail)], extractor, former=former))
-        for found, source, attached in some:
-            yield (
-                Meant(next(studies), found.source, found.folder, attached) if isinstance(found, Mail) else found,
-                source,
-            )
+        meant = meant_by(mail, source.label, is_report=is_report, everything=source.everything)
+    for found in meant:
+        if isinstance(found, Mail):
+            yield Meant(study(found, extractor, former=former), found.source, found.folder, found is not mail)
+        else:
+            yield found
 
 
 class Training:
@@ -87,7 +78,7 @@ class Training:
         self._batch: list[tuple[Act, Account]] = []
         self._work = self._count = 0
 
-    def run(self, items: Iterable[Item]) -> Iterator[Unreadable]:
+    def run(self, items: Iterable[tuple[Result, Source]]) -> Iterator[Unreadable]:
         with tempfile.TemporaryFile(dir=self._store.state.spool) as aside:
             for item, source in items:
                 account = self.accounts[source.label, item.folder.name]
@@ -160,7 +151,7 @@ class Training:
         odds = []
         for at in account.waiting[:: len(account.waiting) // _SAMPLE + 1]:
             features = self._fetched(aside, at).study.features
-            score = model.log_odds(counts, model.score(counts, features, counts.find(features.keys)))
+            score = model.log_odds(counts, features, counts.find(features.keys))
             odds.append(score if label == "ham" else -score)
         return statistics.median_low(odds)
 

@@ -6,20 +6,18 @@ from its stored text. A lesson itself moves to that identity when it is next tau
 
 from collections.abc import Sequence
 
-from spamd.ledger.ledger import Ledger, batches
+from spamd.batches import batches
+from spamd.ledger.database import placeholders
 from spamd.ledger.lesson import Head
+from spamd.ledger.local import LocalLedger
 from spamd.mail.identity import FORMER_LENGTH, identity_of_stored
 from spamd.mail.message import Message
 
-_SCHEMA = (
-    "CREATE TABLE IF NOT EXISTS former (former TEXT PRIMARY KEY, identity TEXT)",
-    "CREATE INDEX IF NOT EXISTS former_by_identity ON former (identity)",
-)
 _IS_FORMER = f"length(identity) = {FORMER_LENGTH}"
 
 
 class FormerIdentities:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: LocalLedger) -> None:
         self._ledger, self._database = ledger, ledger.database
         self._complete_at = Head()
         self._exist = False
@@ -34,8 +32,8 @@ class FormerIdentities:
         """Each former identity of these, with that of today."""
         self.catch_up()
         found: dict[str, str] = {}
-        for batch in batches(identities, 500) if self._database.has_table("former") else ():
-            sql = f"SELECT former, identity FROM former WHERE identity IN ({', '.join('?' * len(batch))})"
+        for batch in batches(identities, 500):
+            sql = f"SELECT former, identity FROM former WHERE identity IN {placeholders(batch)}"
             found.update(self._database.query(sql, *batch))
         return found
 
@@ -46,14 +44,11 @@ class FormerIdentities:
         since = self._complete_at.revision if self._complete_at.revision <= head.revision else 0  # after a restore
         sql = f"SELECT identity FROM lessons WHERE revision >= ? AND {_IS_FORMER}"
         self._exist = self._exist or bool(database.query(f"{sql} LIMIT 1", since))
-        sql += " AND label IS NOT NULL"
-        sql += " AND identity NOT IN (SELECT former FROM former)" * database.has_table("former")
+        sql += " AND label IS NOT NULL AND identity NOT IN (SELECT former FROM former)"
         for batch in batches((former for (former,) in database.query(sql, since)), 1000) if self._exist else ():
             rows = [
                 (former, identity_of_stored(Message.unpack(text))) for former, text in self._ledger.texts(batch).items()
             ]
             with database.writing():
-                for statement in _SCHEMA:
-                    database.query(statement)
                 database.write("REPLACE INTO former VALUES (?, ?)", rows)
         self._complete_at = head

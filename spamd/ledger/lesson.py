@@ -1,5 +1,7 @@
 """What the ledger records."""
 
+import secrets
+import time
 from typing import Literal, NamedTuple
 
 LABELS = ("ham", "spam")  # indexed by bayes.counts.HAM and SPAM
@@ -27,12 +29,15 @@ class Head(NamedTuple):
     """The ledger's state as a whole. Each transaction makes a new one."""
 
     revision: int = 0
-    token: int = 0  # random: a database restored from a backup reuses revisions, but not tokens
+    nonce: int = 0  # random: a database restored from a backup reuses revisions, but not nonces
     slope: float = 0.0  # 0 until the first calibration
     intercept: float = 0.0
     owed: int = 0  # lessons that the review has yet to take
     reviewer: str = ""
     time: float = 0.0
+
+    def successor(self) -> "Head":
+        return self._replace(revision=self.revision + 1, nonce=secrets.randbits(62) + 1, time=time.time())
 
 
 def label_of(name: str) -> int | None:

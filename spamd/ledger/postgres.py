@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from spamd.errors import LedgerError, SpamdError, cause
-from spamd.ledger.database import Row
+from spamd.ledger.database import Dialect, Row
 
 try:
     import psycopg
@@ -24,6 +24,8 @@ _URL = re.compile(r"(\w+://)(?:([^:@/]*)(?::(.*))?@)?([^?@]*)(?:\?(.*))?", re.S)
 
 
 class PostgreSQL:
+    dialect: Dialect = "postgresql"
+
     def __init__(self, url: str) -> None:
         parts = _URL.fullmatch(url)
         if not parts or re.search("[@/]", parts[3] or ""):

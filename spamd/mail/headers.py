@@ -3,16 +3,17 @@
 import re
 from urllib.parse import unquote_to_bytes
 
+import cython
+
 from spamd.mail.charset import Decoder
 from spamd.mail.raw import WINDOW, Raw, find
 
 Headers = list[tuple[str, str]]  # lower-case name of at most 100 characters, decoded value
 
+Codes = cython.typedef(cython.const[cython.uchar][::1])
+
 HEADER_BUDGET = 48 << 10
-_FIELD = rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+"
-_BLOCK = re.compile(rb"(?:(?:%b|>?From .*+)(?:\n|\Z))*+" % _FIELD)
-_FIELDS = re.compile(r"^([!-9;-~]{1,100}+)[!-9;-~]*+[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)", re.M)
-_ONE_FIELD = re.compile(_FIELD)
+_ONE_FIELD = re.compile(rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+")
 _CHARSET = re.compile(rb'charset="?(?!utf-)([\w-]{1,40})', re.I)
 _ESSENTIAL = re.compile(rb"\n(?:content-type|content-transfer-encoding|subject|from):.{0,999}(?:\n[ \t].{0,999}){0,9}")
 _PARAMETER = re.compile(r';\s*+([\w-]++)(\*\d*+\*?)?\s*+=\s*+(?:"([^"]*+)"?|([^;\s]*+))')
@@ -21,16 +22,35 @@ _PARAMETER = re.compile(r';\s*+([\w-]++)(\*\d*+\*?)?\s*+=\s*+(?:"([^"]*+)"?|([^;
 def split(raw: Raw, start: int, end: int, budget: int = HEADER_BUDGET) -> tuple[bytes, int]:
     """The header block at `start`, and where the body begins. As in Postfix, a line that is no header ends it."""
     limit = min(end, start + budget)
-    match = _BLOCK.match(raw, start, limit)
-    assert match is not None
-    stop = match.end()
+    stop = _end_of_fields(raw, start, limit)
     if limit < end and raw.find(b"\n", stop, limit) < 0 and stop > start:
         blank = find(raw, b"\r\n\r\n", stop - 3, end)
         stop = end if blank < 0 else blank + 2
         block = raw[start : start + budget] + b"\r\n" + _essentials(raw, max(start, limit - 4096), stop)
     else:
-        block = match[0]
+        block = raw[start:stop]
     return block, min(end, stop + 2) if raw[stop : stop + 2] == b"\r\n" else stop
+
+
+@cython.cfunc
+@cython.locals(codes=Codes, line_end=cython.Py_ssize_t)
+def _end_of_fields(raw: Raw, start: cython.Py_ssize_t, limit: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Past all the lines that are a field, the continuation of one, or an mbox's From line."""
+    codes, in_field = raw, False
+    while start < limit:
+        if not (in_field and codes[start] in b" \t"):
+            at = start
+            while at < limit and _is_in_name(codes[at]):
+                at += 1
+            has_name = at > start
+            while at < limit and codes[at] in b" \t":
+                at += 1
+            in_field = has_name and at < limit and codes[at] == ord(":")
+            if not in_field and not raw[start : min(limit, start + 6)].startswith((b"From ", b">From ")):
+                break
+        line_end = raw.find(b"\n", start, limit)
+        start = limit if line_end < 0 else line_end + 1
+    return start
 
 
 def _essentials(raw: Raw, start: int, end: int) -> bytes:
@@ -53,10 +73,43 @@ def parse(block: bytes, decoder: Decoder) -> Headers:
         label = match[1].decode().lower() if (match := _CHARSET.search(block)) else ""
         fields = _ONE_FIELD.findall(block)
         text = "\n".join(decoder.text(field, _label(field, label)) for field in fields)
-    found = [(name.lower(), value) for name, value in _FIELDS.findall(text.replace("\r", ""))]
-    if "?" not in text or "=?" not in text:  # the first search is ten times quicker
-        return found
-    return [(name, value if name == "content-type" else decoder.words(value)) for name, value in found]
+    return _fields(text, decoder)
+
+
+@cython.cfunc
+def _fields(text: str, decoder: Decoder) -> Headers:
+    found = []
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start)
+        while 0 <= end < len(text) - 1 and text[end + 1] in " \t":
+            end = text.find("\n", end + 1)
+        end = len(text) if end < 0 else end
+        name_end = start
+        while name_end < end and _is_in_name(ord(text[name_end])):
+            name_end += 1
+        colon = _past_blanks(text, name_end)
+        if name_end > start and colon < end and text[colon] == ":":
+            name = text[start : min(name_end, start + 100)].lower()
+            value = text[_past_blanks(text, colon + 1) : end - (text[end - 1] == "\r")].replace("\r", "")
+            found.append((name, decoder.words(value) if "=?" in value and name != "content-type" else value))
+        start = end + 1
+    return found
+
+
+@cython.cfunc
+def _past_blanks(text: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    while at < len(text) and text[at] in " \t":
+        at += 1
+    return at
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _is_in_name(code: cython.uint) -> cython.bint:
+    """RFC 5322 3.6.8."""
+    return ord("!") <= code <= ord("~") and code != ord(":")
 
 
 def _label(field: bytes, of_body: str) -> str:

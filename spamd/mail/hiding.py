@@ -1,21 +1,39 @@
 """Walks through the tags of HTML and blanks the text that its styles hide, at a bounded cost for each message."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import islice
+import cython
 
 from spamd.mail import css
 
 _VOID = frozenset({"!", "?", "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "wbr"})
 _CLOSED_BY_NEXT = frozenset({"p", "li", "td", "th", "tr", "dd", "dt", "option"})
-_LINK = re.compile(r'="http(?<=(?:href| src)="http)[^\s"\'>]*+')
-_MOST_OPEN = 256
+_MOST_OPEN = cython.declare(cython.int, 256)
 _MOST_TAGS = 20_000
-_MOST_STYLING = 250_000  # characters of distinct tags and of their styles
-_EACH_TAG = 60  # what any distinct tag costs, in characters
+_MOST_STYLING = 500_000  # characters of the styles of distinct tags
 
-_Step = tuple[str, str, css.Effect | None]  # the element that a tag closes, or the one that it opens and its effect
+
+@cython.cclass
+class _Step:
+    """What a tag does: it closes an element, opens one with an effect, or neither."""
+
+    closes: str
+    opens: str
+    ends_its_like: cython.bint  # as one paragraph ends the last
+    effect: tuple[bool, bool | None, bool | None, str | None, str | None]  # a css.Effect
+
+
+@cython.cclass
+class _Element:
+    """One that is open, with what it hands down to the text inside it."""
+
+    name: str
+    parent: "_Element"
+    depth: cython.int
+    gone: cython.bint
+    invisible: cython.bint
+    tiny: cython.bint
+    colour: str
+    background: str
+    hides: cython.bint
 
 
 class Hiding:
@@ -25,58 +43,64 @@ class Hiding:
         self._tags_left = _MOST_TAGS
         self._styling_left = _MOST_STYLING
 
-    def blank(self, pieces: list[str], names: dict[str, str], sheet: str) -> None:
-        """Text and tags take turns in `pieces`. `names` has the name of each tag, in the order of their first use."""
-        tags = pieces[1 : 2 * self._tags_left : 2]
-        self._tags_left -= len(tags)
-        # Most of a newsletter's tags differ only in their links.
-        plain = _LINK.sub('="http', ">".join(islice(names, len(tags)))).split(">")
+    def blank(self, texts: list[str], tags: list[int], distinct: list[str], names: list[str], sheet: str) -> None:
+        """Text and tags take turns. Each tag is a place in `distinct`, which is in the order of first use."""
         rules = css.read_rules(sheet) if sheet else {}
-        known: dict[str, _Step] = {}
-        for tag, name in dict(zip(plain, names.values(), strict=False)).items():
-            if not (step := self._step(tag, name, rules)):
-                break
-            known[tag] = step
-        steps = dict(zip(names, map(known.get, plain), strict=False))
-        _walk(pieces, map(steps.get, tags))
+        steps: list[_Step] = []
+        inside: _Element = _page()
+        count: cython.Py_ssize_t = min(len(tags), self._tags_left)
+        self._tags_left -= count
+        for at in range(count):
+            place: cython.Py_ssize_t = tags[at]
+            if place == len(steps):
+                if self._styling_left < 0:
+                    return
+                steps.append(self._step(distinct[place], names[place], rules))
+            inside = _after(inside, steps[place])
+            if inside.hides:
+                texts[at + 1] = ""
 
-    def _step(self, tag: str, name: str, rules: dict[str, str]) -> _Step | None:
-        self._styling_left -= _EACH_TAG + len(tag)
-        if self._styling_left < 0:
-            return None
-        if name[0] == "/":
-            return name[1:], "", None
-        if name in _VOID:
-            return "", "", None
-        style = css.style_of(name, tag[len(name) :], rules)
-        self._styling_left -= len(style)
-        return "", name, css.effect_of(style) if style else None
+    def _step(self, tag: str, name: str, rules: dict[str, str]) -> _Step:
+        step: _Step = _Step()
+        step.closes, step.opens, step.ends_its_like, step.effect = "", "", name in _CLOSED_BY_NEXT, css.NO_EFFECT
+        if name.startswith("/"):
+            step.closes = name[1:]
+        elif name not in _VOID:
+            style = css.style_of(tag, name, rules)
+            self._styling_left -= len(style)
+            step.opens, step.effect = name, css.effect_of(style)
+        return step
 
 
-def _walk(pieces: list[str], steps: Iterable[_Step | None]) -> None:
-    inside, look = "", css.Look()
-    around: list[tuple[str, css.Look]] = []
-    depths: defaultdict[str, int] = defaultdict(int)
-    at = 0
-    for step in steps:
-        if step is None:
-            return
-        closes, opens, effect = step
-        if closes:
-            while depths[closes]:
-                closed = inside
-                depths[closed] -= 1
-                inside, look = around.pop()
-                if closed == closes:
-                    break
-        elif opens == inside and opens in _CLOSED_BY_NEXT:
-            look = css.inherit(around[-1][1], effect) if effect else around[-1][1]
-        elif opens and len(around) < _MOST_OPEN:
-            around.append((inside, look))
-            inside = opens
-            depths[opens] += 1
-            if effect:
-                look = css.inherit(look, effect)
-        at += 2
-        if look.hidden:
-            pieces[at] = ""
+@cython.cfunc
+def _page() -> _Element:
+    page: _Element = _Element()
+    page.name, page.depth, page.colour, page.background = "", 0, "black", "white"
+    page.gone = page.invisible = page.tiny = page.hides = False
+    return page
+
+
+@cython.cfunc
+def _after(inside: _Element, step: _Step) -> _Element:
+    """The innermost open element after a tag."""
+    if step.closes:
+        element: _Element = inside
+        while element.depth and element.name != step.closes:
+            element = element.parent
+        return element.parent if element.depth else inside
+    if step.ends_its_like and inside.name == step.opens:
+        return _opened(inside.parent, step)
+    return _opened(inside, step) if step.opens and inside.depth < _MOST_OPEN else inside
+
+
+@cython.cfunc
+def _opened(parent: _Element, step: _Step) -> _Element:
+    new: _Element = _Element()
+    new.name, new.parent, new.depth = step.opens, parent, parent.depth + 1
+    gone, invisible, tiny, colour, background = step.effect
+    new.gone = parent.gone or gone
+    new.invisible = parent.invisible if invisible is None else invisible
+    new.tiny = parent.tiny if tiny is None else tiny
+    new.colour, new.background = colour or parent.colour, background or parent.background
+    new.hides = new.gone or new.invisible or new.tiny or new.colour in (new.background, "transparent")
+    return new

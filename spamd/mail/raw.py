@@ -2,23 +2,32 @@
 
 import mmap
 
-import numpy as np
+import cython
 
 Raw = bytes | mmap.mmap
+Codes = cython.typedef(cython.const[cython.uchar][::1])
 
 WINDOW = 1 << 18
 _BLOCK = 4096
-_CR, _LF = b"\r\n"
 
 
 def with_crlf(data: bytes) -> bytes:
     """Make every bare CR and bare LF a CRLF. Everything in `mail` expects this form."""
     if b"\r" in data:
-        codes = np.frombuffer(data, np.uint8)  # ten times quicker than counting or searching
-        if data[0] != _LF and data[-1] != _CR and not np.count_nonzero((codes[:-1] == _CR) != (codes[1:] == _LF)):
+        if not _has_bare_line_end(data):
             return data
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data.replace(b"\n", b"\r\n")
+
+
+@cython.cfunc
+@cython.locals(codes=Codes, is_bare=cython.uchar)
+def _has_bare_line_end(data: bytes) -> cython.bint:
+    codes = data
+    is_bare = codes[0] == ord("\n") or codes[-1] == ord("\r")
+    for at in range(1, len(codes)):  # to the end, since a loop with no exit is done many bytes at a time
+        is_bare |= (codes[at - 1] == ord("\r")) != (codes[at] == ord("\n"))
+    return is_bare
 
 
 def find(raw: Raw, needle: bytes, start: int, end: int) -> int:

@@ -12,10 +12,9 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from functools import lru_cache, partial
 from itertools import islice
-from pathlib import Path
 from typing import IO, NamedTuple
 
-from spamd.errors import SpamdError, cause
+from spamd.errors import cause
 from spamd.mailboxes.found import Found, LeftOut, Unreadable
 from spamd.mailboxes.mailbox import PEEKED_BYTES, PEEKED_FILES, Reading, holds_mail, read_mailbox
 from spamd.mailboxes.names import is_hidden_folder, is_leftover, is_skipped_folder
@@ -143,31 +142,3 @@ def _spooled(stream: IO[bytes]) -> IO[bytes]:
     shutil.copyfileobj(stream, copy)
     copy.seek(0)
     return copy
-
-
-def require(paths: list[str]) -> None:
-    for path in paths:
-        if path != "-" and not os.path.exists(path):
-            raise SpamdError(f"{path}: no such file or folder")
-
-
-def read_index(index: Path, text: str) -> list[tuple[str, str, str]]:
-    """The label, the path as written and the path to open, for each line of a TREC index."""
-    rows = []
-    folder = os.path.dirname(index)
-    for number, line in enumerate(text.split("\n"), 1):
-        words = line.split(None, 1)
-        if not words or words[0].startswith("#"):
-            continue
-        if len(words) < 2 or words[0].lower() not in ("spam", "ham"):
-            raise SpamdError(f"{index}, line {number}: expected 'spam PATH' or 'ham PATH', not {line[:60]!r}")
-        written = words[1].strip()
-        for name in (written, written.strip('"').replace("\\", "/")):
-            if os.path.isfile(path := os.path.join(folder, name)):
-                break
-        else:
-            raise SpamdError(f"{index}, line {number}: {written}: no such file")
-        rows.append((words[0].lower(), written, path))
-    if not rows:
-        raise SpamdError(f"{index}: lists no messages")
-    return rows

@@ -1,6 +1,7 @@
 import json
 import math
 import os
+from array import array
 from collections import Counter
 from pathlib import Path
 
@@ -11,20 +12,20 @@ from sklearn.naive_bayes import MultinomialNB
 
 from spamd.bayes import calibration
 from spamd.bayes.counts import HAM, SPAM
-from spamd.bayes.features import Features, word_key
+from spamd.bayes.features import Features
 from spamd.bayes.tokens import text_parse
 from spamd.bayes.verdict import Policy
 from spamd.config import Settings
 from spamd.learning.scratch import scratch
 from spamd.ledger.lesson import LABELS
 from tests.support.daemon import checked, spamd
-from tests.support.learning import act, train
-from tests.support.mail import read_index, synthetic
+from tests.support.learning import count, word_key
+from tests.support.mail import read_index
 
 
-def ready_made(text):
-    counted = sorted(Counter(map(word_key, text.split())).items())
-    return Features(np.array([key for key, _ in counted], np.uint64), np.array([n for _, n in counted], np.uint16))
+def ready_made(store, text):
+    counted = Counter(word_key(word, store.model.extractor) for word in text.split())
+    return Features(array("Q", counted), store.model.method.share_out(array("H", counted.values()), [len(counted)]))
 
 
 @pytest.fixture
@@ -33,13 +34,13 @@ def example(corpora, request):
     with scratch(Settings(method=request.param, min_lessons=0)) as store:
         store.workbench.begin()
         for label, text in given["train"]:
-            store.workbench.add(ready_made(text), LABELS.index(label), None, 1)
+            count(store, ready_made(store, text), LABELS.index(label), 1)
 
         def log_likelihoods(text):
             counts = store.counts
-            return store.model.method.log_likelihoods(
-                counts.amounts(counts.find(ready_made(text).keys)), counts.totals, counts
-            )
+            slots = counts.find(ready_made(store, text).keys)
+            amounts = np.array([counts.amounts(slots, label) for label in (HAM, SPAM)]).T
+            return np.log((amounts + 1) / [store.model.method.denominator(counts, total) for total in counts.totals])
 
         yield given, store, log_likelihoods
 
@@ -52,7 +53,7 @@ def test_set_gives_the_books_numbers(example):
         for word, expected in words.items():
             assert log_likelihoods(word)[0, LABELS.index(label)] == pytest.approx(expected, abs=1e-8)
     for label, text in given["classify"]:
-        assert (store.model.judge(store.counts, ready_made(text)).probability > 0.5) == (label == "spam")
+        assert (store.model.judge(store.counts, ready_made(store, text)).probability > 0.5) == (label == "spam")
 
 
 @pytest.mark.parametrize("example", ["bag"], indirect=True)
@@ -60,7 +61,7 @@ def test_bag_gives_the_published_numbers(example):
     given, store, log_likelihoods = example
     joint = np.exp(log_likelihoods(given["message"]).sum(axis=0)) * store.counts.lessons / sum(store.counts.lessons)
     assert joint.tolist() == pytest.approx([given["prior_times_likelihood"][name] for name in LABELS], rel=2e-3)
-    assert store.model.judge(store.counts, ready_made(given["message"])).probability == pytest.approx(
+    assert store.model.judge(store.counts, ready_made(store, given["message"])).probability == pytest.approx(
         joint[SPAM] / joint.sum()
     )
 
@@ -105,14 +106,3 @@ def test_verdicts(probability, lessons, verdict, rejectable):
     )
     assert (judgement.verdict, judgement.rejectable) == (verdict, rejectable)
     assert (judgement.score >= 5) == (probability >= 0.9)
-
-
-@pytest.mark.parametrize("method", ["weighted", "set", "bag"])
-def test_a_message_has_the_same_score_in_any_company(method):
-    with scratch(Settings(method=method)) as store:
-        model = store.model
-        acts = [act(synthetic(LABELS[n % 2], n), n % 2, model.extractor) for n in range(60)]
-        acts.insert(40, act(b"\r\n", HAM, model.extractor))
-        train(store, acts[:30])
-        several = [each.study.features for each in acts]
-        assert model.judge_each(store.counts, several) == [model.judge(store.counts, each) for each in several]

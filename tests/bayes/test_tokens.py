@@ -1,14 +1,19 @@
 import random
 import re
+import unicodedata
 from collections import Counter
 
 import pytest
 
 import spamd
-from spamd.bayes.features import WHOLE_SHARE, Extractor, word_key
-from spamd.bayes.tokens import fold, text_parse, words_of
+from spamd.bayes.features import Extractor
+from spamd.bayes.fields import FIELDS, Field
+from spamd.bayes.folding import fold
+from spamd.bayes.methods import METHODS, WHOLE_SHARE
+from spamd.bayes.model import Model
+from spamd.bayes.tokens import WORDS, text_parse, words_of
 from spamd.mail.message import Message, Part, read_message
-from tests.support.learning import EXTRACTOR
+from tests.support.learning import EXTRACTOR, word_key
 from tests.support.mail import message, multipart
 
 
@@ -19,15 +24,17 @@ def test_the_rule_and_its_trap():
     assert [word for word in re.split(r"\W*", text) if len(word) > 2] == []
 
 
-def test_the_vectorised_path_agrees_with_the_rule():
-    chance, extractor = random.Random(0), Extractor(words_only=True)
+def test_the_loop_agrees_with_the_rule():
+    chance, extractor = random.Random(0), Model("bag", None).extractor
     alphabet = "abAB_01 \n\t.-'@\0éÉßİıΣςжЖ٣²½ﬁＡ\u00a0\u00ad\u200b\u0301\u2028😀한𝐀"
     for _ in range(2000):
         text = "".join(chance.choices(alphabet, k=chance.randrange(60)))
         words = text_parse(fold(text))
         assert words_of(text) == words
         keys, occurrences = extractor.features(Message([], "", [Part("text/plain", "", text, True)]))
-        assert dict(zip(keys.tolist(), occurrences.tolist(), strict=True)) == Counter(map(word_key, words))
+        assert dict(zip(keys.tolist(), occurrences.tolist(), strict=True)) == Counter(
+            word_key(word, extractor) for word in words
+        )
 
 
 @pytest.mark.parametrize(
@@ -53,7 +60,7 @@ def test_fields_and_shares():
     assert {("header pair", "x-mailer: bulk mail"), ("subject word", "sale"), ("body chunk", "now!")} <= names
     assert {text for field, text in names if field == "body pair"} == {"buy it now"}
     assert not any("x-spam" in text or "status" in text for _, text in names)
-    assert ((EXTRACTOR.features(read).shares / WHOLE_SHARE) ** 2).sum() == pytest.approx(1, abs=1e-3)
+    assert sum((share / WHOLE_SHARE) ** 2 for share in EXTRACTOR.features(read).shares) == pytest.approx(1, abs=1e-3)
 
 
 def test_an_image_alone_still_has_features():
@@ -63,36 +70,29 @@ def test_an_image_alone_still_has_features():
 
 def test_stop_words():
     read = read_message(message("the cat and THE dog"))
-    names = set(Extractor(words_only=False, stop_words=["The", "and"]).names(read).values())
+    names = set(Model("weighted", None, ["The", "and"]).extractor.names(read).values())
     assert {text for field, text in names if field in ("body word", "body chunk")} == {"cat", "dog"}
 
 
-def random_message(chance):
-    def text(most):
-        words = ["a", "to", "the", "Sale!", "x.y", "café", "北京", "我", "<b>", "\n", "\0", ""]
-        return " ".join(chance.choices(words, k=chance.randrange(most)))
-
-    headers = [(chance.choice(["to", "received", "x-spam"]), text(6)) for _ in range(chance.randrange(5))]
-    kinds = chance.choices(["text/plain", "text/html"], k=chance.randrange(3))
-    return Message(headers, text(4), [Part(kind, "", text(chance.choice([2, 60, 9000])), True) for kind in kinds])
+def test_a_new_field_needs_only_its_declaration():
+    fields = [*FIELDS, Field("markup pair", "markup", WORDS, pairs=True)]
+    extractor, read = Extractor(fields, METHODS["weighted"].share_out), read_message(message())
+    assert set(extractor.names(read).values()) - set(EXTRACTOR.names(read).values()) == {("markup pair", "text/plain")}
+    assert sorted(extractor.features(read).keys) == sorted(extractor.names(read))
 
 
-@pytest.mark.parametrize("words_only", [False, True])
-@pytest.mark.parametrize("stop_words", [(), ("the", "我")])
-def test_a_message_has_the_same_features_in_any_company(words_only, stop_words):
-    chance, extractor = random.Random(1), Extractor(words_only=words_only, stop_words=stop_words)
-    messages = [random_message(chance) for _ in range(150)]
-    for read, together in zip(messages, extractor.features_of_each(messages), strict=True):
-        alone = extractor.features(read)
-        assert together.keys.tolist() == alone.keys.tolist() == sorted(extractor.names(read))
-        assert together.shares.tolist() == alone.shares.tolist()
+def test_folding_in_stretches_equals_folding_the_whole():
+    chance, alphabet = random.Random(2), [*"aZ. \nÉжЖ…ﬁＡ\u0301\u200b\u00a0\u1100\u1161😀", "plain words " * 3]
+    for _ in range(2000):
+        text = "".join(chance.choices(alphabet, k=chance.randrange(12)))
+        assert fold(text) == unicodedata.normalize("NFKC", text).lower().replace("\u200b", "")
 
 
 def test_pairs_stay_within_their_section():
     fields = [("to", "aaa bbb"), ("cc", "ccc"), ("received", "ddd"), ("received", "eee")]
     names = EXTRACTOR.names(Message(fields, "fff ggg", [Part("text/plain", "", "hhh i jjj", True)])).values()
     assert {named for named in names if named[0].endswith("pair")} == {
-        *(("header pair", "to: aaa bbb"), ("header pair", "received: ddd eee"), ("subject pair", "fff ggg")),
+        *(("header pair", "to: aaa bbb"), ("subject pair", "fff ggg")),
         *(("body pair", "hhh i jjj"), ("opening pair", "hhh i"), ("opening pair", "i jjj")),
     }
 

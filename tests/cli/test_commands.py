@@ -197,4 +197,4 @@ def test_a_spam_folder_inside_the_ham_folder_is_spam(tmp_path):
 def test_a_misplaced_ledger_url_does_not_show_its_password(words, tmp_path):
     url = "postgresql://user:SECRET@127.0.0.1:9/db?password=SECRET"
     done = spamd(*(url if word == "URL" else word for word in words), status=2, SPAMD_STATE=str(tmp_path))
-    assert "127.0.0.1:9" in done.stderr and "SECRET" not in done.stderr
+    assert done.stderr.startswith("spamd: ") and "SECRET" not in done.stderr

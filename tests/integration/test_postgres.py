@@ -15,10 +15,11 @@ from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.features import Extractor
 from spamd.config import Settings
 from spamd.errors import LedgerError
+from spamd.learning import review
 from spamd.learning.review import Review
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back, teach
-from spamd.ledger import ledger, postgres, review
+from spamd.ledger import ledger, postgres
 from tests.support.daemon import ROOT, Wire, checked, eventually, free_port, metrics, running, shipped, spamd, status_of
 from tests.support.learning import act, assert_counts_equal_ledger, contents, train
 from tests.support.mail import mbox, synthetic
@@ -223,7 +224,7 @@ def test_a_database_restored_from_an_older_backup(host, cluster, database):
 def test_hosts_with_different_tokenizers_share_a_ledger(host, monkeypatch):
     old = host("old")
     monkeypatch.setattr(model, "TOKENIZER_VERSION", 99)
-    monkeypatch.setattr(model, "Extractor", lambda **_: Extractor(words_only=False, stop_words=["common1", "offer1"]))
+    monkeypatch.setattr(model, "Extractor", lambda fields, share_out, _: Extractor(fields[1:], share_out))
     new = host("new")
     for store, number, label in ((old, 990, SPAM), (new, 991, SPAM), (new, 990, None), (old, 991, HAM)):
         train(store, [act(synthetic("spam", number), label, store.model.extractor)])

@@ -12,8 +12,7 @@ import sys
 import pytest
 import yaml
 
-from spamd.daemon import metrics
-from tests.support.daemon import ROOT, SPAMD, Wire, environment, eventually, free_port, running, shipped, spamd
+from tests.support.daemon import ROOT, SPAMD, Wire, environment, eventually, free_port, metrics, running, shipped, spamd
 from tests.support.mail import message
 
 
@@ -72,14 +71,16 @@ def test_the_containers_settings_command_and_health_check(tmp_path, hop):
             assert [client.send(message(), to)[:3] for to in (b"a@example.org", b"a@other.example")] == ["250", "554"]
 
 
-def test_alert_rules(needs):
+def test_alert_rules(needs, serve, cluster, tmp_path):
     needs("promtool")
-    folder = ROOT / "deploy/prometheus"
+    folder, port = ROOT / "deploy/prometheus", free_port()
     subprocess.run(["promtool", "check", "rules", folder / "alerts.yml"], check=True)
     subprocess.run(["promtool", "test", "rules", folder / "alerts.test.yml"], check=True)
-    with open(metrics.__file__) as source:
-        served = set(re.findall(r'"(?:spamd_)?(\w+)"', source.read()))
-    assert set(re.findall(r"spamd_(\w+?)(?:_total)?\b", (folder / "alerts.yml").read_text())) <= served
+    serve(f"--metrics=127.0.0.1:{port}", "--ledger", cluster.url(cluster.new_database()), state=tmp_path / "new")
+    rules = [rule for group in yaml.safe_load((folder / "alerts.yml").read_text())["groups"] for rule in group["rules"]]
+    used = {name for rule in rules for name in re.findall(r"spamd_\w+", rule["expr"])}
+    assert len(used) > 5
+    eventually(lambda: used <= {series.partition("{")[0] for series in metrics(port)}, 10, 0.2)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

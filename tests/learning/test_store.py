@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import statistics
 import time
 
 import pytest
@@ -11,12 +12,13 @@ from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
 from spamd.learning.review import Review
+from spamd.learning.scratch import scratch
 from spamd.learning.snapshot import Snapshot
 from spamd.learning.store import Store
 from spamd.learning.teaching import roll_back, teach
 from spamd.ledger.ledger import Ledger
 from spamd.ledger.lesson import LABELS, Lesson
-from tests.support.learning import act, assert_counts_equal_ledger, contents, judged, train
+from tests.support.learning import act, assert_counts_equal_ledger, contents, judged, live_lessons, train
 from tests.support.mail import message, synthetic
 
 
@@ -187,7 +189,7 @@ def test_another_method_or_tokenizer_loses_no_lesson(open_store, monkeypatch):
 def test_a_newer_ledger_is_refused_untouched(open_store):
     store = open_store()
     train(store, lessons(2))
-    store.truth.database.query("UPDATE ledger_format SET version = 2")
+    store.truth.database.query("UPDATE ledger_format SET version = version + 1")
     store.close()
     before = {path: path.read_bytes() for path in store.state.root.glob("*.sqlite")}
     with pytest.raises(SpamdError, match="newer release"):
@@ -195,11 +197,20 @@ def test_a_newer_ledger_is_refused_untouched(open_store):
     assert {path: path.read_bytes() for path in before} == before
 
 
-def test_the_order_of_training_does_not_matter(open_store):
-    store = open_store()
-    for label in (SPAM, HAM):
-        train(store, [act(synthetic(LABELS[label], n), label) for n in range(150)])
-    assert [judged(store, synthetic(name, n)).verdict for n in range(900, 920) for name in LABELS] == [*LABELS] * 20
+def test_the_review_makes_the_order_of_training_unimportant():
+    def scores(order, reviewed):
+        with scratch(Settings()) as store:
+            for label in order:
+                teach(store, [act(synthetic(LABELS[label], n), label) for n in range(150)], bulk=True)
+            if reviewed:
+                Review(store).finish()
+            return [judged(store, synthetic(name, n)).score for n in range(900, 920) for name in LABELS]
+
+    def mean_gap(reviewed):
+        pairs = zip(scores((SPAM, HAM), reviewed), scores((HAM, SPAM), reviewed), strict=True)
+        return statistics.mean(abs(first - second) for first, second in pairs)
+
+    assert mean_gap(reviewed=True) < 0.25 and mean_gap(reviewed=False) > 1
 
 
 def test_a_correction_holds_until_it_is_contradicted(open_store):
@@ -214,7 +225,7 @@ def test_a_correction_holds_until_it_is_contradicted(open_store):
     for n in range(4):
         teach(store, [act(raw + b"again %d\r\n" % n, HAM)], bulk=False)
         review.finish()
-    assert judged(store, raw).verdict == "ham" and len(store.local.select("kind = 'doubted'")) == 1
+    assert judged(store, raw).verdict == "ham" and [each.kind for each in live_lessons(store)].count("doubted") == 1
 
 
 def test_the_size_limit_takes_old_light_lessons_and_starves_no_class(open_store):
@@ -222,7 +233,7 @@ def test_the_size_limit_takes_old_light_lessons_and_starves_no_class(open_store)
     train(store, [act(synthetic("ham", n), HAM) for n in range(15)])
     train(store, spam := [act(synthetic("spam", n), SPAM) for n in range(300)])
     assert store.counts.lessons == (15, 85)
-    kept = {lesson.identity for lesson in store.local.select("label = 1")}
+    kept = {lesson.identity for lesson in live_lessons(store) if lesson.label == SPAM}
     assert {lesson.study.identity for lesson in spam[-40:]} <= kept
     assert_counts_equal_ledger(store)
 
@@ -258,7 +269,8 @@ def test_counts_that_would_go_below_zero_are_rebuilt(open_store):
     train(store, [ham, spam])
     store.local.database.query("UPDATE lessons SET weight = weight * 9")
     store.truth.database.query(
-        "UPDATE lessons SET weight = ? WHERE label = 1", store.local.select("label = 1")[0].weight
+        "UPDATE lessons SET weight = ? WHERE label = 1",
+        store.local.lessons([spam.study.identity])[spam.study.identity].weight,
     )
     assert changes(store, spam._replace(label=None)) == ["forgotten"] and store.rebuilds == 2
     assert_counts_equal_ledger(store)

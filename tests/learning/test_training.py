@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from spamd.cli import main, teach
+from spamd.cli import main
+from spamd.learning import traces
 from tests.support.daemon import SPAMD, checked, environment, spamd, status_of
 from tests.support.mail import mbox, message, multipart, synthetic
 from tests.support.mailboxes import written, zipped
@@ -69,7 +70,7 @@ def test_a_mailbox_of_reports_needs_its_flag(trained, tmp_path):
 
 def test_forget_fails_while_the_text_is_on_the_disk(trained, tmp_path, monkeypatch, capsys):
     (path := tmp_path / "a").write_bytes(synthetic("spam", 1))
-    monkeypatch.setattr(teach, "_ERASE_SECONDS", 0.2)
+    monkeypatch.setattr(traces, "_PATIENCE", 0.2)
     with contextlib.closing(sqlite3.connect(trained / "ledger.sqlite")) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM texts").fetchall()

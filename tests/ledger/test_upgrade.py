@@ -55,7 +55,7 @@ def test_its_lessons_are_found_from_any_copy(released, tmp_path):
 
 def test_its_feedback_files_are_not_taught_again(released, tmp_path, hop, serve):
     mail = [message(id=str(n)) for n in range(4)]
-    with Daemon(tmp_path / "state", hop.address) as old:
+    with Daemon(tmp_path / "old", hop.address) as old:
         old.drop("spam", "box", mbox(mail[:2]))
         old.drop("spam", "one", mail[2])
         assert len(old.wait_for("learned", 3)["identity"]) == 32
@@ -70,7 +70,7 @@ def test_its_feedback_files_are_not_taught_again(released, tmp_path, hop, serve)
 
 
 def test_its_feedback_files_get_receipts(released, tmp_path, hop, serve):
-    with Daemon(tmp_path / "state", hop.address) as old:
+    with Daemon(tmp_path / "old", hop.address) as old:
         old.drop("spam", "box", mbox([message(id="a"), message(id="b")]))
         old.drop("ham", "one", message(id="c"))
         old.wait_for("learned", 3)

@@ -6,7 +6,7 @@ from spamd.mail.html import render
 @pytest.mark.parametrize(
     ("html", "seen"),
     [
-        ("V<b>ia</b>g<!-- x -->r<made-up>a", "viagra"),
+        ("V<b>ia</b>g<!-- x -->r<made-up>a", "Viagra"),
         ("one<br>two<p>three</p><td>four", "one two three four"),
         ("caf&eacute; &#86;&#x69;p &#0000000000086;", "café Vip V"),
         ("<style>p {color: red}</style><script>if (a<b) x()</script><title>t</title>text", "text"),

@@ -4,14 +4,13 @@ import re
 
 import pytest
 
-from spamd.bayes.features import word_key
 from spamd.bayes.tokens import text_parse, words_of
 from spamd.mail.message import Message, read_message
 from spamd.mail.raw import with_crlf
 from spamd.mailboxes.files import list_files
 from spamd.mailboxes.found import Mail
 from tests.support.hostile import HOSTILE, in_base64
-from tests.support.learning import EXTRACTOR, identity
+from tests.support.learning import EXTRACTOR, identity, word_key
 from tests.support.mail import message, multipart, on_the_wire, read_index
 
 

@@ -15,8 +15,9 @@ from spamd.mail.message import read_message
 from spamd.mail.stamp import Stamp
 from spamd.mailboxes import archives, mailbox
 from spamd.mailboxes import mbox as splitter
-from spamd.mailboxes.files import Source, list_files, read_index
+from spamd.mailboxes.files import Source, list_files
 from spamd.mailboxes.found import Mail, Unreadable
+from spamd.mailboxes.given import read_index
 from spamd.mailboxes.reports import meant_by
 from tests.support.learning import EXTRACTOR, identity
 from tests.support.mail import mbox, message, multipart

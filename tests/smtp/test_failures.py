@@ -8,12 +8,15 @@ import time
 import pytest
 
 from spamd.address import Address
-from spamd.bayes.verdict import UNSCORED
+from spamd.bayes.model import Model
 from spamd.config import Settings
+from spamd.frontends.screening import Screening
 from spamd.frontends.smtp import server, tls
 from spamd.frontends.smtp.context import Context, Setup
 from spamd.frontends.smtp.forward import Forward
+from spamd.learning.snapshot import model_for
 from spamd.mail.stamp import Stamp
+from spamd.state import State
 from spamd.tally import Tally
 from tests.support.daemon import Wire, eventually, free_port
 from tests.support.hop import HANG_UP, STALL, Hop
@@ -110,19 +113,16 @@ def test_a_spool_that_cannot_be_written_gives_4xx(serve):
 
 
 @pytest.fixture
-def in_process(hop, tmp_path):
+def in_process(hop, trained):
     """A relay in this process, so that faults can be put into it."""
     listener, stops = server.listen(Address("127.0.0.1", 0)), []
 
-    def judge(read):
-        if "poison" in read.subject:
-            raise RuntimeError("secret detail")
-        return UNSCORED._replace(verdict="ham")
+    settings = Settings(state=trained, next_hop=Address.parse(hop.address))
+    screening = Screening(model_for(settings), State(settings), tally := Tally())
 
     async def run():
         stops.append((asyncio.get_running_loop(), asyncio.Event()))
-        settings = Settings(state=tmp_path, next_hop=Address.parse(hop.address))
-        await server.serve(listener, Context(Setup(settings, judge, tls.load(settings)), Tally()), stops[0][1])
+        await server.serve(listener, Context(Setup(settings, tls.load(settings)), screening, tally), stops[0][1])
 
     port, thread = listener.getsockname()[1], threading.Thread(target=lambda: asyncio.run(run()))
     thread.start()
@@ -132,13 +132,14 @@ def in_process(hop, tmp_path):
     thread.join()
 
 
-def test_a_scoring_fault_passes_the_message_unscored(in_process, hop):
+def test_a_scoring_fault_passes_the_message_unscored(in_process, hop, monkeypatch):
+    monkeypatch.setattr(Model, "judge", lambda *_: 1 / 0)
     with Wire(in_process) as client:
         assert client.send(raw := message(subject="poison")).startswith("250")
     assert b"X-Spam-Verdict: unscored;" in hop.deliveries[0].data and without_ours(hop.deliveries[0].data) == raw
 
 
-@pytest.mark.parametrize(("owner", "method"), [(Stamp, "headers"), (Forward, "envelope")])
+@pytest.mark.parametrize(("owner", "method"), [(Stamp, "headers"), (Forward, "answer")])
 def test_any_other_fault_is_a_plain_451_and_leaves_no_envelope(in_process, hop, monkeypatch, owner, method):
     def fail(*_):
         raise ConnectionResetError("secret detail") if method == "headers" else RuntimeError("secret detail")

@@ -10,7 +10,7 @@ from collections import Counter
 from spamd.config import Settings
 from spamd.learning.store import Store
 from tests.support.daemon import Daemon, eventually, status_of
-from tests.support.learning import assert_counts_equal_ledger
+from tests.support.learning import assert_counts_equal_ledger, live_lessons
 from tests.support.mail import synthetic
 
 _EACH = 30
@@ -29,8 +29,8 @@ def crash_while_learning(state, kills, seed=0):
         daemon.kill()
         logged.update(event["identity"] for event in daemon.events("learned"))
         with contextlib.closing(Store(Settings(state=state))) as store:
-            torn += store.workbench.token() != store.local.head().token
-            assert {lesson.identity for lesson in store.local.select("label >= 0")} >= logged.keys()
+            torn += store.workbench.nonce() != store.local.head().nonce
+            assert {lesson.identity for lesson in live_lessons(store)} >= logged.keys()
     with Daemon(state, "127.0.0.1:9") as daemon:
         eventually(lambda: sum(status_of(state)["lessons"].values()) == kills * _EACH)
     logged.update(event["identity"] for event in daemon.events("learned"))

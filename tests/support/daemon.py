@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import signal
 import smtplib
 import socket
@@ -15,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 SPAMD = [os.environ.get("SPAMD_PYTHON", sys.executable), "-m", "spamd"]
+_UNUSED_PORTS = iter(random.SystemRandom().sample(range(12_000, 32_000), 20_000))
 
 
 def environment(**more):
@@ -49,8 +51,11 @@ def eventually(condition, seconds=30, pause=0.01):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Never the same twice, and below those that the system hands out to clients meanwhile."""
+    for port in _UNUSED_PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def is_listening(port):

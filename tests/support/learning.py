@@ -2,15 +2,22 @@
 
 import time
 
-from spamd.bayes.features import Extractor
+from spamd.bayes.counts import HAM, SPAM
+from spamd.bayes.methods import Reweighing
+from spamd.config import Settings
 from spamd.learning.review import Review
 from spamd.learning.scratch import scratch
+from spamd.learning.snapshot import model_for
 from spamd.learning.teaching import Act, study, teach
 from spamd.mail.identity import identity_of
-from spamd.mail.message import read_message
+from spamd.mail.message import Message, read_message
 from spamd.mailboxes.found import Mail
 
-EXTRACTOR = Extractor(words_only=False)
+EXTRACTOR = model_for(Settings()).extractor
+
+
+def word_key(word, extractor=EXTRACTOR):
+    return extractor.word_key(word, "body word")
 
 
 def identity(raw):
@@ -31,15 +38,24 @@ def judged(store, raw):
 
 
 def contents(counts):
-    keys, slots = counts.entries()
-    order = keys.argsort()
-    cells = (keys[order].tobytes(), counts.amounts(slots[order]).tobytes(), counts.held(slots[order]).tobytes())
+    keys, slots = counts.entries(0, counts.size)
+    columns = [column(slots, label) for column in (counts.amounts, counts.held) for label in (HAM, SPAM)]
+    cells = dict(zip(keys, zip(*columns, strict=True), strict=True))
     return cells, counts.lessons, counts.totals, counts.vocabulary, counts.digest
+
+
+def count(store, features, label, weight):
+    """Past the ledger."""
+    store.workbench.reweigh(features, store.workbench.admit(features.keys), Reweighing(label, None, weight))
+
+
+def live_lessons(store):
+    return [lesson for lesson in store.local.all_lessons() if lesson.label is not None]
 
 
 def assert_counts_equal_ledger(store):
     with scratch(store.settings) as fresh:
         fresh.workbench.begin_empty()
-        for lesson, features in store.lessons_with_features():
-            fresh.workbench.add(features, lesson.label, None, lesson.weight)
+        for lesson, text in (pair for batch in store.local.live() for pair in batch):
+            count(fresh, store.model.extractor.features(Message.unpack(text)), lesson.label, lesson.weight)
         assert contents(store.counts) == contents(fresh.counts)

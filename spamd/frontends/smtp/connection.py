@@ -13,14 +13,14 @@ from functools import lru_cache
 from typing import NoReturn, cast
 
 from spamd.errors import cause
+from spamd.frontends.smtp.arguments import Client
 from spamd.frontends.smtp.data import stuffed
-from spamd.frontends.smtp.envelope import Client
+from spamd.frontends.smtp.deadline import Deadline
 from spamd.frontends.smtp.replies import Reply
 
 _LINE = re.compile(rb"([2-5]\d\d)(?:([ -])(.*?))?\r?", re.S)
 _MOST_REPLY_BYTES = 1 << 16
 _MOST_UNREAD = 100_000
-CLOCK_STEP = 0.002  # how early the loop can fire a timer
 
 
 class HopError(Exception):
@@ -59,8 +59,7 @@ class Connection(asyncio.Protocol):
         self._lines: list[bytes] = []
         self._replies: deque[Reply] = deque()
         self._waiter: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._deadline = 0.0
+        self._deadline = Deadline(self._give_up_waiting)
         self._paused = False
         self._ended: HopError | None = None
 
@@ -86,8 +85,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._ended = self._ended or HopError("hung up" + (f": {cause(error)}" if error else ""))
-        if self._timer:
-            self._timer.cancel()
+        self._deadline.cancel()
         self._wake()
 
     def pause_writing(self) -> None:
@@ -105,7 +103,6 @@ class Connection(asyncio.Protocol):
         """Wait for anything to happen, until the deadline."""
         if self._ended:
             raise self._ended
-        self._timer = self._timer or self._next_check()
         self._waiter = self._loop.create_future()
         try:
             await self._waiter
@@ -115,19 +112,13 @@ class Connection(asyncio.Protocol):
         finally:
             self._waiter = None
 
-    def _next_check(self) -> asyncio.TimerHandle:
-        # No later than the shortest deadline that can follow this one.
-        return self._loop.call_at(min(self._deadline, self._loop.time() + self._timeout), self._check_deadline)
-
     def _allow(self, seconds: float) -> None:
-        self._patience, self._deadline = seconds, self._loop.time() + seconds
+        self._patience = seconds
+        if not self._ended:
+            self._deadline.allow(seconds)
 
-    def _check_deadline(self) -> None:
-        # One timer that is moved on when it fires, in place of a new one for each reply.
-        self._timer = None
-        if self._waiter and self._deadline - self._loop.time() > CLOCK_STEP:
-            self._timer = self._next_check()
-        elif self._waiter and not self._waiter.done():
+    def _give_up_waiting(self) -> None:
+        if self._waiter and not self._waiter.done():
             self.abort(FinalError(f"silent for {self._patience:g} s"))
 
     @property
@@ -151,8 +142,8 @@ class Connection(asyncio.Protocol):
         self.abort()
         raise HopError(reason)
 
-    def send(self, command: str) -> None:
-        self._write(f"{command}\r\n".encode("utf-8", "surrogateescape"))
+    def send(self, *commands: str) -> None:
+        self._write("\r\n".join((*commands, "")).encode("utf-8", "surrogateescape"))
 
     async def reply(self, *good: int, at_least: float = 0) -> Reply:
         """One of the `good` codes, or a refusal. `at_least` lengthens the wait, in seconds."""
@@ -214,8 +205,8 @@ class Connection(asyncio.Protocol):
         return True
 
     async def _drained(self) -> None:
-        self._allow(self._timeout)
         await asyncio.sleep(0)
+        self._allow(self._timeout)
         while self._paused:
             await self._news()
 

@@ -1,12 +1,14 @@
 """One transaction with the next hop. Until the message itself is sent, a stale connection costs the client nothing."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from spamd.frontends.smtp import xclient
-from spamd.frontends.smtp.connection import Connection, FinalError, HopError
-from spamd.frontends.smtp.envelope import Client, Mailbox, attribute_commands
+from spamd.frontends.smtp.arguments import Client, Mailbox, attribute_commands
+from spamd.frontends.smtp.connection import Connection, DismissedError, FinalError, HopError
 from spamd.frontends.smtp.next_hop import NextHop
 from spamd.frontends.smtp.replies import Reply
 
@@ -42,40 +44,77 @@ class Forward:
         self._hop, self._introduction, self._line, self._offered = hop, introduction, line, offered
         self._connection: Connection | None = None
         self._accepted: list[_Command] = []
+        self._unanswered: deque[_Command] = deque()
+        self._sent = 0  # of those, how many the connection has been given
         self._between_transactions = False
 
-    async def envelope(self, verb: str, mailbox: Mailbox) -> Reply:
-        """MAIL, then each RCPT."""
-        reply = await self._ask(command := _Command(verb, mailbox), _ACCEPTED)
+    def ask(self, verb: str, mailbox: Mailbox | None = None) -> None:
+        """MAIL, then each RCPT. What is asked before the next `answer` is sent together, if the next hop allows."""
+        self._unanswered.append(_Command(verb, mailbox))
+
+    async def answer(self, good: tuple[int, ...] = _ACCEPTED) -> Reply:
+        """To the oldest command that has none yet."""
+        reply = await self._hear_or_reconnect(good)
+        command = self._unanswered.popleft()
         if reply.ok:
             self._accepted.append(command)
         return reply
 
-    async def _ask(self, command: _Command, good: tuple[int, ...]) -> Reply:
+    async def pass_over(self) -> None:
+        """In place of `answer`, once MAIL has been refused. Raises only DismissedError."""
+        if self._connection and self._sent:
+            try:
+                await self._hear(self._connection, _ACCEPTED)
+            except HopError as error:
+                self._sent = 0
+                if isinstance(error, DismissedError):
+                    raise
+
+    async def _hear_or_reconnect(self, good: tuple[int, ...]) -> Reply:
         if not self._accepted:
             self._connection = self._line.take(self._introduction.xclient) or self._hop.take_idle()
         if self._connection:
             try:
-                return await self._say(self._connection, command, good)
+                return await self._hear(self._connection, good)
             except FinalError:
                 raise
             except HopError:
-                pass  # it closed an idle connection, or grew tired of waiting for a slow client
+                self._sent = 0  # it closed an idle connection, or grew tired of waiting for a slow client
         self._connection = connection = await self._hop.connect()
         for earlier in self._accepted:
-            if not (reply := await self._say(connection, earlier, _ACCEPTED)).ok:
+            await self._send(connection, [earlier])
+            if not (reply := await connection.reply(*_ACCEPTED)).ok:
                 connection.fail(f"hung up, then refused what it had accepted: {reply}")
-        return await self._say(connection, command, good)
+        return await self._hear(connection, good)
 
-    async def _say(self, connection: Connection, command: _Command, good: tuple[int, ...]) -> Reply:
-        if command.verb == "MAIL":
-            await self._introduce(connection)
-            connection.in_transaction = True
-        verb, mailbox = command
-        connection.send(f"{verb} {self._argument(mailbox, connection)}" if mailbox else verb)
-        return await connection.reply(*good)
+    async def _hear(self, connection: Connection, good: tuple[int, ...]) -> Reply:
+        if not self._sent:
+            self._sent = await self._send(connection, self._unanswered)
+        reply = await connection.reply(*good)
+        self._sent -= 1
+        return reply
 
-    async def _introduce(self, connection: Connection) -> None:
+    async def _send(self, connection: Connection, commands: Sequence[_Command]) -> int:
+        """The first command, and those behind it that can go with it (RFC 2920). Returns how many went."""
+        notices = await self._introduce(connection) if commands[0].verb == "MAIL" else []
+        connection.in_transaction = True
+        lines = [self._line_for(commands[0], connection)]
+        if "PIPELINING" in connection.extensions:
+            with contextlib.suppress(NotOfferedError):  # that one fails when its turn comes
+                for command in islice(commands, 1, None):
+                    lines.append(self._line_for(command, connection))
+            connection.send(*notices, *lines)
+            for _ in notices:
+                await connection.reply(250)  # it is for logs only, so a refusal stops nothing
+        else:
+            for notice in notices:
+                connection.send(notice)
+                await connection.reply(250)
+            connection.send(*lines)
+        return len(lines)
+
+    async def _introduce(self, connection: Connection) -> list[str]:
+        """Returns the XFORWARD commands that are to go before MAIL."""
         xforward, client = self._introduction
         if connection.poses_as:
             if connection.in_transaction:
@@ -83,9 +122,12 @@ class Forward:
         elif client and self._hop.wants_xclient(connection):
             await xclient.pose_as(client, connection, lmtp=self._hop.address.lmtp)
         elif xforward:
-            for notice in attribute_commands("XFORWARD", xforward, connection.extensions.get("XFORWARD", "")):
-                connection.send(notice)
-                await connection.reply(250)  # it is for logs only, so a refusal stops nothing
+            return attribute_commands("XFORWARD", xforward, connection.extensions.get("XFORWARD", ""))
+        return []
+
+    def _line_for(self, command: _Command, connection: Connection) -> str:
+        verb, mailbox = command
+        return f"{verb} {self._argument(mailbox, connection)}" if mailbox else verb
 
     def _argument(self, mailbox: Mailbox, connection: Connection) -> str:
         """Never with a parameter that this connection did not offer (RFC 5321 4.1.1.11)."""
@@ -103,7 +145,8 @@ class Forward:
     async def data(self, chunks: Iterable[bytes], still_wanted: Callable[[], bool] = lambda: True) -> list[Reply]:
         """A reply for each recipient; none if the message was no longer wanted."""
         recipients = len(self._accepted) - 1
-        reply = await self._ask(_Command("DATA"), (354,))
+        self.ask("DATA")
+        reply = await self.answer((354,))
         if reply.code != 354:
             return [reply] * recipients
         connection = self._connection
@@ -135,7 +178,9 @@ class Forward:
         if not connection:
             return
         connection.in_transaction = not self._between_transactions
-        if connection.poses_as:
+        if self._sent:
+            connection.abort()  # the replies that are still to come would be taken for those to other commands
+        elif connection.poses_as:
             self._line.keep(connection)
         elif self._between_transactions:
             self._hop.release(connection)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from spamd.config import Settings
-from spamd.frontends.smtp.envelope import UNAVAILABLE, Client
+from spamd.frontends.smtp.arguments import UNAVAILABLE, Client
 from spamd.frontends.smtp.forward import Introduction
 from spamd.frontends.smtp.xclient import Line
 

@@ -6,6 +6,7 @@ Every use of its private parts is in this file, and its version is pinned.
 import asyncio
 import collections
 import logging
+import re
 import ssl
 from collections.abc import Awaitable, Callable
 from types import SimpleNamespace
@@ -16,8 +17,8 @@ from aiosmtpd.proxy_protocol import V2_CMD
 from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
 
 from spamd.frontends.smtp import replies
-from spamd.frontends.smtp.connection import CLOCK_STEP
 from spamd.frontends.smtp.data import DataDecoder
+from spamd.frontends.smtp.deadline import Deadline
 from spamd.frontends.smtp.replies import Reply
 from spamd.log import fault, log
 
@@ -28,6 +29,7 @@ _LONGEST_DATA = 3600.0  # seconds, so that a dribbling client does not keep a ne
 _PROXY_SECONDS = 10.0
 _REPLIES_A_TURN = 64  # to pipelined commands, before other sessions are heard
 _CHUNK = 1 << 18
+_RCPT = re.compile(rb"RCPT ([^\r\n]{1,%d}+)\r\n" % (LONGEST_COMMAND - 10), re.I)
 
 logging.getLogger("mail.log").disabled = True
 logging.getLogger("mail.debug").disabled = True
@@ -59,7 +61,9 @@ class Protocol(SMTP):
         )
         self._smtp_methods = cast(Any, SimpleNamespace(get=self._command))
         self.waiting = False  # for the next hop, which is not the client's idleness
-        self._deadline = 0.0
+        self._deadline = Deadline(self._time_out)
+        self._timeout_handle = cast(Any, self._deadline)  # which aiosmtpd cancels when the connection is lost
+        self._unsent: list[bytes] = []
         self._replies = 0
         self.said_all = False
 
@@ -93,24 +97,17 @@ class Protocol(SMTP):
         self.transaction_over()
 
     def _reset_timeout(self, duration: float | None = None) -> None:
-        # One timer that is moved on when it fires, in place of a new one for each command and chunk.
-        self._deadline = self.loop.time() + (duration or self._timeout_duration)
-        if duration and self._timeout_handle:
-            self._timeout_handle.cancel()
-        if duration or not self._timeout_handle:
-            self._timeout_handle = self.loop.call_at(self._deadline, self._timeout_cb)
+        self._deadline.allow(duration or self._timeout_duration)
 
-    def _timeout_cb(self) -> None:
+    def _time_out(self) -> None:
         if self.waiting:
             self._reset_timeout()
-        if self._deadline - self.loop.time() > CLOCK_STEP:
-            self._timeout_handle = self.loop.call_at(self._deadline, self._timeout_cb)
         else:
             self.hang_up(replies.TIMED_OUT)
 
     def eof_received(self) -> bool:
         # A client that has pipelined its QUIT has not given up: it has only nothing more to say (RFC 2920 3.1).
-        unread = bytes(self._reader._buffer[-8:]).upper()  # type: ignore[attr-defined]
+        unread = bytes(self._unread[-8:]).upper()
         if unread.endswith(b"\nQUIT\r\n") or unread == b"QUIT\r\n":
             self.said_all = True
             self._reader.feed_eof()
@@ -126,10 +123,11 @@ class Protocol(SMTP):
         super().connection_lost(error)
         self._handler_coroutine = session
 
-    def send(self, data: bytes) -> None:
+    def _flush(self) -> None:
         transport: Any = self.transport
-        if transport and not transport.is_closing():
-            transport.write(data)
+        if self._unsent and transport and not transport.is_closing():
+            transport.write(b"".join(self._unsent))
+        self._unsent.clear()
 
     def hang_up(self, reply: Reply) -> None:
         if self._original_transport and self.session and not self.session.ssl:
@@ -137,15 +135,22 @@ class Protocol(SMTP):
             cast(asyncio.Transport, self._original_transport).abort()
             self.loop.call_soon(self.connection_lost, None)
             return
-        self.send(replies.encoded(reply))
+        self._unsent.append(replies.encoded(reply))
+        self._flush()
         if self.transport:
             self.transport.close()
             # A client that reads nothing would keep a closing connection open.
             self.loop.call_later(2, cast(asyncio.Transport, self._original_transport or self.transport).abort)
 
-    async def say(self, *answers: Reply) -> None:
-        self.send(b"".join(map(replies.encoded, answers)))
-        self._reset_timeout()
+    async def say(self, *answers: Reply, more: bool = False) -> None:
+        """With `more`, further replies are in sight: they go out together, unless we must wait (RFC 2920 3.2)."""
+        if more and not self._unsent:
+            self.loop.call_soon(self._flush)
+        self._unsent += map(replies.encoded, answers)
+        if not more:
+            self._flush()
+        if self.transport:
+            self._reset_timeout()
         self._replies += 1
         if self._paused:  # type: ignore[attr-defined]
             await self._writer.drain()
@@ -189,6 +194,22 @@ class Protocol(SMTP):
             raise asyncio.CancelledError
         return result
 
+    @property
+    def _unread(self) -> bytearray:
+        return self._reader._buffer  # type: ignore[attr-defined, no-any-return]
+
+    @property
+    def has_sent_more(self) -> bool:
+        return bool(self._unread)
+
+    def pipelined_recipient(self) -> str | None:
+        """The argument of the next command, if that has come already and is RCPT."""
+        found = _RCPT.match(self._unread)
+        return found[1].strip().decode("utf-8", "surrogateescape") if found else None
+
+    def skip_command(self) -> None:
+        del self._unread[: self._unread.index(b"\n") + 1]
+
     async def read_data(self, receive: Callable[[bytes], None]) -> None:
         decoder = DataDecoder()
         deadline = self.loop.time() + _LONGEST_DATA
@@ -198,4 +219,4 @@ class Protocol(SMTP):
                 raise ConnectionAbortedError
             self._reset_timeout()
             receive(decoder.feed(chunk))
-        self._reader._buffer[:0] = decoder.rest  # type: ignore[attr-defined]
+        self._unread[:0] = decoder.rest

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Awaitable
 from typing import TypeVar, cast
 
+from spamd.filter.envelope import parse_ip
+from spamd.filter.lists import network_of
 from spamd.frontends.smtp import access, replies
+from spamd.frontends.smtp.addressing import Addressing
+from spamd.frontends.smtp.arguments import XFORWARD_ATTRIBUTES, Client, Mailbox, helo_name, parse_xforward
 from spamd.frontends.smtp.context import Context
-from spamd.frontends.smtp.envelope import XFORWARD_ATTRIBUTES, Client, Mailbox, helo_name, parse_ip, parse_xforward
 from spamd.frontends.smtp.peer import Peer
 from spamd.frontends.smtp.protocol import Protocol
 from spamd.frontends.smtp.replies import Reply
@@ -16,6 +19,7 @@ from spamd.frontends.smtp.xclient import Line
 T = TypeVar("T")
 
 _PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN")
+_AT_ONCE = 200  # commands that are passed on together
 
 
 class Session(Protocol):
@@ -42,7 +46,7 @@ class Session(Protocol):
             if isinstance(peer, tuple):
                 self._client = Client(parse_ip(peer[0]), peer[1])
             self._anonymous = not self._client.address and not settings.listen.path
-            if access.network_of(self._client.address, settings.proxy_networks):
+            if network_of(self._client.address, settings.proxy_networks):
                 self.expect_proxy_header()
         super().connection_made(transport)
 
@@ -141,36 +145,57 @@ class Session(Protocol):
         if self._context.stopping:
             return self.stop_if_idle()
         peer = Peer(self._client, self._trusted, self._xforward, self._offered, self._line)
-        self._transaction = Transaction(self._context, peer, sender)
-        reply = await self._patiently(self._transaction.begin())
-        if not reply.ok:
+        self._transaction = transaction = Transaction(self._context, peer, sender)
+        if sender.declared_size > transaction.spool.most_bytes:
             self._transaction = None
-        return await self._pass_on(reply)
+            transaction.end(replies.TOO_LARGE)
+            return await self.say(replies.TOO_LARGE)
+        await self._ask_next_hop(transaction.addressing)
+        if transaction.addressing.sender_refusal:
+            self._transaction = None
+            transaction.end()
+        return None
 
-    async def _pass_on(self, *answers: Reply) -> None:
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        recipient = Mailbox.parse("TO", arg)
+        if not self._transaction or not recipient:
+            return await self.say(replies.BAD_SYNTAX if self._transaction else replies.NEED_MAIL)
+        addressing = self._transaction.addressing
+        if refusal := addressing.objection(recipient):
+            addressing.note_refusal(recipient, refusal)
+            return await self._pass_on(refusal)
+        addressing.ask(recipient)
+        return await self._ask_next_hop(addressing)
+
+    async def _ask_next_hop(self, addressing: Addressing) -> None:
+        """The recipients that the client has pipelined behind this command go with it, in one round trip."""
+        while self.has_sent_more and "PIPELINING" in self._offered and len(addressing.unanswered) < _AT_ONCE:
+            recipient = Mailbox.parse("TO", self.pipelined_recipient())
+            if not recipient or addressing.objection(recipient):
+                break
+            self.skip_command()
+            addressing.ask(recipient)
+        while addressing.unanswered:
+            reply = await self._patiently(addressing.answer())
+            await self._pass_on(reply, more=bool(addressing.unanswered) or self.has_sent_more)
+
+    async def _pass_on(self, *answers: Reply, more: bool = False) -> None:
         if answers[0] is replies.NOT_OFFERED:
             # A client that keeps its connection would go on relying on the offer.
             answers, self._misled = (replies.OFFER_WITHDRAWN,) if self._misled else answers, True
         if answers[0].code == 421:
             self.hang_up(answers[0])
             raise asyncio.CancelledError  # nothing that it has pipelined is to be heard
-        await self.say(*answers)
-
-    async def smtp_RCPT(self, arg: str | None) -> None:
-        recipient = Mailbox.parse("TO", arg)
-        if not self._transaction or not recipient:
-            await self.say(replies.BAD_SYNTAX if self._transaction else replies.NEED_MAIL)
-        else:
-            await self._pass_on(await self._patiently(self._transaction.add(recipient)))
+        await self.say(*answers, more=more)
 
     async def smtp_DATA(self, arg: str | None) -> None:
         transaction = self._transaction
         if not transaction or arg:
             return await self.say(replies.BAD_SYNTAX if transaction else replies.NEED_MAIL)
-        if obstacle := transaction.obstacle():
-            return await self.say(obstacle)
+        if transaction.addressing.failure or not transaction.addressing.recipients:
+            return await self.say(transaction.addressing.failure or replies.NEED_RECIPIENT)
         await self.say(replies.GO_AHEAD)
-        await self.read_data(transaction.receive)
+        await self.read_data(transaction.spool.write)
         self._transaction, self._finishing, self._xforward = None, True, {}
         self._context.finishing += 1
         try:

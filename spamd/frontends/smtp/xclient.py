@@ -5,8 +5,9 @@ import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+from spamd.filter.envelope import IP, parse_ip
+from spamd.frontends.smtp.arguments import UNAVAILABLE, Client, attribute_commands
 from spamd.frontends.smtp.connection import Connection
-from spamd.frontends.smtp.envelope import IP, UNAVAILABLE, Client, attribute_commands, parse_ip
 
 _TRY_AGAIN = "[TEMPUNAVAIL]"
 _LOOK_UP_SECONDS = 30.0

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from spamd.errors import cause
 from spamd.mail.raw import Raw
 
 IN_MEMORY = 1 << 20
@@ -19,15 +20,28 @@ _CHUNK = 1 << 17
 class Spool:
     _held_by_all = 0
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, most_bytes: float) -> None:
+        self._folder, self.most_bytes = folder, most_bytes
+        self.error = ""  # why it could not be written
         self._pieces: list[bytes] = []
         self._file: IO[bytes] | None = None
         self.size = self._held = 0
 
+    @property
+    def is_too_large(self) -> bool:
+        return self.size > self.most_bytes
+
     def write(self, data: bytes) -> None:
-        """Raises OSError when the disk is full."""
+        """After a failure the rest is only counted: the client must finish before it can be told."""
         self.size += len(data)
+        if not (self.is_too_large or self.error):
+            try:
+                return self._hold(data)
+            except OSError as error:
+                self.error = cause(error)
+        return self.close()
+
+    def _hold(self, data: bytes) -> None:
         self._pieces.append(data)
         self._held += len(data)
         Spool._held_by_all += len(data)

@@ -1,11 +1,9 @@
-"""Who a message is from and for. Arguments are looked into, never rewritten: the next hop gets them as they came."""
+"""The arguments of commands. They are looked into, never rewritten: the next hop gets them as they came."""
 
-import ipaddress
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
-IP = ipaddress.IPv4Address | ipaddress.IPv6Address
+from spamd.filter.envelope import IP, parse_ip
 
 _ARGUMENT = re.compile(
     r'(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"]++)*+)>|([^ <>]++))((?: ++[A-Za-z0-9][\w-]*+(?:=[^ ]*+)?)*+)', re.I
@@ -71,20 +69,6 @@ class Client(NamedTuple):
 def helo_name(text: str) -> str:
     """Safe in a command, and as invalid as it was: the next hop may have a rule about that."""
     return _NOT_IN_A_COMMAND.sub("?", text[:255])
-
-
-@lru_cache(maxsize=256)
-def parse_ip(text: str) -> IP | None:
-    try:
-        address = ipaddress.ip_address(text.upper().removeprefix("IPV6:").partition("%")[0])
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
-
-
-@lru_cache(maxsize=256)
-def ip_text(address: IP | None) -> str:
-    return str(address or "local")
 
 
 def parse_xforward(argument: str | None) -> dict[str, str] | None:

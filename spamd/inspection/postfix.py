@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from spamd import values
 from spamd.config import Settings
-from spamd.doctor.finding import Finding
-from spamd.doctor.postconf import Entry, read_entries
 from spamd.errors import SpamdError
+from spamd.filter.envelope import parse_ip
 from spamd.frontends.smtp.access import is_trusted
-from spamd.frontends.smtp.envelope import parse_ip
+from spamd.inspection.finding import Finding
+from spamd.inspection.postconf import Entry, read_entries
 
 _ROUTES = ("virtual_transport", "mailbox_transport", "local_transport", "relay_transport", "default_transport")
 _LOST_BEFORE_THE_QUEUE = {"DISCARD", "HOLD", "REDIRECT", "FILTER", "BCC"}  # they need a queue file

@@ -1,0 +1,83 @@
+"""Brings text into the one form in which the model reads it."""
+
+import re
+import unicodedata
+
+import cython
+
+# Takes the short words of scripts without spaces past the length rule. It is invisible, so no folded text has its own.
+FILLER = "\u3164"
+
+_HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+_OTHER_UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff"  # Thai to Khmer, and kana
+UNSPACED = re.compile(f"([{_HAN}]{{1,512}})|[{_OTHER_UNSPACED}]+")
+
+# Format characters, variation selectors, Hangul fillers, and the dot that lower-casing leaves on a Turkish I.
+_INVISIBLE = re.compile(
+    "[\u00ad\u0307\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
+)
+_JAMO = re.compile("[\u1100-\u11ff]")  # like marks, they join the letter before them
+_NORMALISED_AT_ONCE = 256  # normalising is quadratic in a run of combining marks
+_PIECE = re.compile(rf".{{1,{_NORMALISED_AT_ONCE}}}(?<=\s)|.{{1,{_NORMALISED_AT_ONCE}}}", re.S)
+_PLAIN_GAP = cython.declare(cython.Py_ssize_t, 16)  # characters; a shorter one is not worth ending a stretch for
+
+# By code point, filled as characters turn up: going through all of Unicode would add a second to every start.
+_PLAIN, _SPECIAL = 1, 2
+_KINDS = cython.declare(bytearray, bytearray(0x110000))
+
+
+def fold(text: str) -> str:
+    """Lower-case, drop invisible characters, fold look-alike letters, and cut scripts without spaces into words."""
+    if text.isascii():
+        return text.lower()
+    # Most characters need only lower-casing, and the rest cost twenty times as much. So those go in stretches.
+    text = text.replace("\xa0", " ")
+    pieces = []
+    done = word_start = 0
+    at = start = last_special = -1
+    for character in text + " ":
+        at += 1
+        if character <= " ":
+            if start >= 0 and (at - last_special > _PLAIN_GAP or at == len(text)):
+                pieces.append(text[done:start].lower())
+                pieces.append(_fold_special(text[start:at]))
+                done, start = at, -1
+            word_start = at
+        elif character > "\x7f" and not _is_plain(ord(character)):
+            start = word_start if start < 0 else start
+            last_special = at
+    pieces.append(text[done:].lower())
+    return "".join(pieces)
+
+
+@cython.cfunc
+def _is_plain(code: cython.uint) -> cython.bint:
+    if not _KINDS[code]:
+        character = chr(code)
+        joins = unicodedata.category(character).startswith("M") or _JAMO.match(character)
+        changes = UNSPACED.match(character) or _fold_special(character) != character.lower()
+        _KINDS[code] = _SPECIAL if joins or changes else _PLAIN
+    return _KINDS[code] == _PLAIN
+
+
+def _fold_special(text: str) -> str:
+    pieces = _PIECE.findall(text) if len(text) > _NORMALISED_AT_ONCE else [text]
+    normal = "".join([_normalised(piece) for piece in pieces])
+    return UNSPACED.sub(_segment, _INVISIBLE.sub("", normal.lower()))
+
+
+def _normalised(piece: str) -> str:
+    normal = unicodedata.normalize("NFKC", piece)
+    return normal if len(normal) < 2 * len(piece) + 32 else piece  # one ligature can stand for 18 letters
+
+
+def _segment(run: re.Match[str]) -> str:
+    text = run[0]
+    if run[1]:
+        import rjieba
+
+        words = rjieba.cut(text)
+    else:
+        words = [text[at : at + 2] for at in range(max(1, len(text) - 1))]
+    return f" {' '.join([word.ljust(3, FILLER) for word in words])} "

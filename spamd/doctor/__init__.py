@@ -1,1 +1,0 @@
-"""What `spamd status` and `spamd doctor` find out."""

@@ -1,0 +1,33 @@
+"""A receipt says that a feedback file has been heeded. It is a hash of the message, the label and the file's name.
+
+Receipts lie in the ledger, and so go with a backup and reach every host: a copy of a feedback folder teaches nothing
+that has since been corrected, rolled back or forgotten.
+"""
+
+import os
+
+import xxhash
+
+from spamd.batches import batches
+from spamd.feedback.roots import find_roots, root_of
+from spamd.learning.store import Store
+from spamd.ledger.seen import Seen
+
+
+def receipts_for(identity: str, label: str, key: str) -> tuple[str, str]:
+    """For the file of that name, and for any."""
+    name, anonymous = (os.fsencode(f"{identity} {label} {name}") for name in (os.path.basename(key), ""))
+    return xxhash.xxh3_128_hexdigest(name)[:24], xxhash.xxh3_128_hexdigest(anonymous)[:24]
+
+
+def issue_former_receipts(store: Store, seen: Seen) -> None:
+    """Release 0.1 kept none, but it did note what each file had taught."""
+    if files := seen.without_receipts():
+        roots = {root.path: root for root in find_roots(store.settings)}
+        for some in batches(files, 1000):
+            with store.truth.writing():
+                for key, identities in some:
+                    if root := root_of(key, roots):
+                        issued = [each for identity in identities for each in receipts_for(identity, root.label, key)]
+                        store.truth.store_receipts(issued)
+        seen.note_receipts()

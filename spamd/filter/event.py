@@ -1,0 +1,62 @@
+"""The one log event of a message. A front end fills it in as things happen."""
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from spamd.filter.decision import Decision
+from spamd.filter.envelope import Envelope, ip_text
+from spamd.log import log
+from spamd.tally import Tally
+
+
+def _new_id() -> str:
+    return f"{int(time.time()):08x}{os.urandom(4).hex()}"
+
+
+@dataclass(slots=True)
+class Event:
+    id: str = field(default_factory=_new_id)
+    refused: dict[str, str] = field(default_factory=dict)  # recipients, each with the reply that it got
+    message_id: str = ""
+    decision: Decision | None = None
+    next_hop_reply: str = ""
+    error: str = ""
+    # By time.perf_counter.
+    began: float = field(default_factory=time.perf_counter)
+    received: float = 0.0
+    decided: float = 0.0
+
+    def record(self, tally: Tally, envelope: Envelope, size: int, action: str, reply: str | None) -> None:
+        """In the log, and in the metrics."""
+        now, judgement = time.perf_counter(), self.decision.judgement if self.decision else None
+        tally.add(f"action:{action}")
+        if judgement:
+            tally.add(f"verdict:{judgement.verdict}")
+            tally.observe(now - self.received)
+        (log.warning if self.error else log.info)(
+            "message",
+            id=self.id,
+            client=ip_text(envelope.client),
+            helo=envelope.helo,
+            sender=envelope.sender,
+            recipients=envelope.recipients,
+            refused=self.refused,
+            message_id=self.message_id[:250] or None,
+            size=size,
+            verdict=judgement and judgement.verdict,
+            probability=judgement and round(judgement.probability, 6),
+            score=judgement and round(judgement.score, 2),
+            rule=(self.decision and self.decision.rule) or None,
+            action=action,
+            reply=reply,
+            next_hop_reply=self.next_hop_reply or None,
+            error=self.error or None,
+            score_ms=judgement and _milliseconds(self.decided - self.received),
+            next_hop_ms=judgement and _milliseconds(now - self.decided),
+            total_ms=_milliseconds(now - self.began),
+        )
+
+
+def _milliseconds(seconds: float) -> float:
+    return round(seconds * 100_000) / 100  # rounding to digits goes through text, which is slow

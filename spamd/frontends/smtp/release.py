@@ -1,0 +1,68 @@
+"""Sends a message from the quarantine to the next hop, and teaches it as ham."""
+
+import asyncio
+import time
+
+from spamd.bayes.counts import HAM
+from spamd.bayes.verdict import Judgement
+from spamd.config import Settings
+from spamd.errors import SpamdError
+from spamd.filter.decision import Decision
+from spamd.filter.envelope import parse_ip
+from spamd.filter.quarantine import Held, Quarantine
+from spamd.frontends.smtp import tls
+from spamd.frontends.smtp.arguments import Client, Mailbox, helo_name
+from spamd.frontends.smtp.connection import HopError
+from spamd.frontends.smtp.forward import Forward, Introduction
+from spamd.frontends.smtp.next_hop import NextHop
+from spamd.frontends.smtp.replies import NEXT_HOP_FAILED, Reply
+from spamd.frontends.smtp.xclient import Line
+from spamd.learning.store import Store
+from spamd.learning.teaching import Act, study, teach
+from spamd.mailboxes.found import Mail
+
+_RELEASED = Decision("pass", Judgement("ham", 0.0, 0.0))
+
+
+def release(store: Store, kept: Quarantine, held: Held, raw: bytes) -> list[Reply]:
+    """The next hop's reply for each recipient. The message stays in the quarantine for those that it refused."""
+    # Taught first: teaching twice is harmless, and delivering twice is not.
+    lesson = study(Mail(held.id, raw), store.model.extractor)
+    teach(store, [Act(lesson, HAM, f"quarantine:{held.id}", time.time())], bulk=False)
+    try:
+        replies = asyncio.run(_send(store.settings, held, raw))
+    except HopError as error:
+        raise SpamdError(f"{held.id} stays in the quarantine: next hop {store.settings.next_hop}: {error}") from None
+    if left := [at for at, reply in enumerate(replies) if not reply.ok]:
+        recipients, arguments = [held.recipients[at] for at in left], [held.rcpt_to[at] for at in left]
+        kept.keep(held._replace(recipients=recipients, rcpt_to=arguments), [raw])
+    else:
+        kept.remove(held.id)
+    return replies
+
+
+async def _send(settings: Settings, held: Held, raw: bytes) -> list[Reply]:
+    hop = NextHop(settings, tls.for_next_hop(settings))
+    # Under its sender's name: coming from this machine, it could get our DKIM signature.
+    client, line = Client(parse_ip(held.client), helo=helo_name(held.helo)), Line()
+    forward = Forward(hop, Introduction({}, client if client.address else None), line)
+    try:
+        forward.ask("MAIL", _mailbox("FROM", held.mail_from))
+        if not (reply := await forward.answer()).ok:
+            return [reply] * len(held.recipients)
+        for argument in held.rcpt_to:
+            forward.ask("RCPT", _mailbox("TO", argument))
+        replies = [await forward.answer() for _ in held.rcpt_to]
+        stamped = _RELEASED.stamp(held.id, held.received).apply([raw])
+        answers = iter(await forward.data(stamped) if any(reply.ok for reply in replies) else [])
+        return [next(answers, NEXT_HOP_FAILED) if reply.ok else reply for reply in replies]
+    finally:
+        forward.close()
+        line.close()
+        hop.close()
+
+
+def _mailbox(keyword: str, argument: str) -> Mailbox:
+    if not (mailbox := Mailbox.parse(keyword, argument)):
+        raise SpamdError(f"the quarantine holds a damaged envelope: {argument}")
+    return mailbox

@@ -1,0 +1,1 @@
+"""What `status`, `doctor`, `explain` and `words` find out."""
