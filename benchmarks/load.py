@@ -10,13 +10,15 @@ import random
 import resource
 import shutil
 import statistics
+import subprocess
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.common import public_sets, table, workplace
 from benchmarks.speed import median_of, relay_cost, send_all
-from benchmarks.usage import cost, cpu_seconds, descriptors, memory_mb, timed
+from benchmarks.usage import cost, cpu_seconds, descriptors, memory_mb, peak_mb, timed
 from spamd.mail.raw import with_crlf
 from tests.support.crash import crash_while_learning
 from tests.support.daemon import SPAMD, Daemon, Wire, environment, eventually, free_port, running, spamd, status_of
@@ -53,12 +55,18 @@ class Bench:
             )
             yield label, b"Message-ID: <%d@new.test>\r\n" % number + on_the_wire(path).translate(digits)
 
+    def _mailboxes(self, count):
+        """As the options of `train` and `evaluate`."""
+        paths = {name: self._folder / f"{name}{count}" for name in ("spam", "ham")}
+        if not paths["spam"].exists():
+            mail = list(self._many(count))
+            for name, path in paths.items():
+                path.write_bytes(mbox(raw for label, raw in mail if label == name))
+        return ["--spam", paths["spam"], "--ham", paths["ham"]]
+
     def _large(self):
         if not (state := self._folder / "large").exists():
-            mail = list(self._many(60_000))
-            for name in ("spam", "ham"):
-                (self._folder / name).write_bytes(mbox(raw for label, raw in mail if label == name))
-            spamd("train", "--state", state, "--spam", self._folder / "spam", "--ham", self._folder / "ham")
+            spamd("train", "--state", state, *self._mailboxes(60_000))
         return state
 
     def shapes(self):
@@ -112,6 +120,56 @@ class Bench:
             ):
                 seconds = relay_cost(daemon, wire, recipients=[f"{n}@sink.test" for n in range(recipients)])
                 yield f"{name}: CPU a message", f"{1000 * seconds / len(wire):.1f} ms"
+            envelope = b"MAIL FROM:<a@b>\r\n%bDATA\r\n" % b"".join(b"RCPT TO:<%d@b>\r\n" % n for n in range(100))
+
+            def pipeline():
+                with Wire(daemon.port) as client:
+                    for _ in range(500):
+                        client.socket.sendall(envelope)
+                        assert [client.reply() for _ in range(102)][-1].startswith("354")
+                        assert client.ask(message() + b".").startswith("250")
+
+            yield "100 recipients, pipelined: CPU a message", f"{2 * cost([daemon.process.pid], pipeline):.1f} ms"
+
+    def commands(self):
+        """Seconds by the clock, at 6,000 and at 60,000 lessons."""
+        (one := self._folder / "one.eml").write_bytes(self._wire[0])
+        seconds = defaultdict(list)
+        for count, state in ((6000, self._folder / "trained"), (60_000, self._large())):
+            model = ["--state", state]
+            for name, words in (
+                ("`check` of one message", ["check", one, *model]),
+                ("`explain`", ["explain", one, *model]),
+                ("`words`", ["words", *model]),
+                ("`doctor`", ["doctor", *model, "--next-hop", self._sink, "--listen=127.0.0.1:0"]),
+                ("`backup`", ["backup", self._folder / "backup", *model]),
+                ("A rebuild", ["status", *model]),
+                ("`evaluate`", ["evaluate", *self._mailboxes(count)]),
+            ):
+                if name == "A rebuild":
+                    next(state.glob("counts-*")).unlink()
+                seconds[name].append(timed([*SPAMD, *words], env=environment())[1])
+        for name, (small, large) in seconds.items():
+            yield f"{name}, at 6,000 and at 60,000 lessons", f"{small:.2f} s; {large:.2f} s"
+
+    def memory(self):
+        words = ["train", "--state", self._folder / "peak", *self._mailboxes(50_000)]
+        with subprocess.Popen([*SPAMD, *words], env=environment(), stdout=subprocess.DEVNULL) as training:
+            peak = peak_mb([training.pid], lambda: training.poll() is not None)
+        assert training.returncode == 0
+        yield "`train` of 50,000 lessons: peak memory of all its processes", f"{peak:.0f} MB"
+        raw = multipart(b"\r\ntext", attachment(1_000_000))
+        with self._serve() as daemon, contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(Wire(daemon.port)) for _ in range(400)]
+            for client in clients:
+                client.begin()
+                client.socket.sendall(raw)
+            with ThreadPoolExecutor(400) as pool:
+                sending = [pool.submit(client.ask, b".") for client in clients]
+                peak = peak_mb(daemon.pids("worker"), lambda: all(each.done() for each in sending))
+            assert {each.result()[:3] for each in sending} == {"250"}
+            after = memory_mb(daemon.pids("worker"))
+            yield "400 clients send 1 MB each: the workers' memory at the peak; after", f"{peak:.0f} MB; {after:.0f} MB"
 
     def _delays(self, port, rate, until):
         """Milliseconds a transaction, sorted, from one paced client."""
@@ -221,7 +279,7 @@ class Bench:
             )
             yield "Longest scoring of those", f"{slowest:.0f} ms"
         with self._serve() as daemon, ThreadPoolExecutor(100) as pool:
-            raw, peak = multipart(b"\r\ntext", attachment(25 << 20)) + b".\r\n", 0
+            raw = multipart(b"\r\ntext", attachment(25 << 20)) + b".\r\n"
 
             def send():
                 with Wire(daemon.port) as client:
@@ -230,8 +288,7 @@ class Bench:
                     return client.reply()
 
             sending = [pool.submit(send) for _ in range(100)]
-            while not all(each.done() for each in sending):
-                peak = max(peak, memory_mb([daemon.process.pid]))
+            peak = peak_mb([daemon.process.pid], lambda: all(each.done() for each in sending))
             assert {each.result()[:3] for each in sending} == {"250"}
             yield "100 messages of 25 MB at once: peak memory", f"{peak:.0f} MB"
         with self._serve() as daemon, contextlib.ExitStack() as stack:
@@ -318,7 +375,7 @@ def main():
     parts = [name for name in vars(Bench) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=parts[:6], help=f"of {', '.join(parts)}; the last three only if named"
+        "parts", nargs="*", default=parts[:-3], help=f"of {', '.join(parts)}; the last three only if named"
     )
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     args, port, user = parser.parse_args(), free_port(), ["-u", "nobody"] * (os.geteuid() == 0)

@@ -11,9 +11,10 @@ from itertools import chain
 from benchmarks import peers
 from benchmarks.common import public_sets, table, workplace
 from benchmarks.usage import cost, cpu_seconds, memory_mb, timed
-from tests.support.daemon import SPAMD, Daemon, environment, eventually
+from tests.support.daemon import SPAMD, Daemon, environment, eventually, spamd
 from tests.support.mail import on_the_wire, read_index
 from tests.support.postfix import Postfix
+from tests.support.release import released_program
 
 SINK = 10026
 RUNS = 5
@@ -74,7 +75,7 @@ def ours(*arguments):
 
 
 class Race:
-    """Each job yields (name, spamd's figure, peer, the peer's figure, goal). `train` leaves the others their models."""
+    """Each job yields (name, spamd's figure, peer, the peer's figure). `train` leaves the others their models."""
 
     def __init__(self, folder):
         self._folder, self._index = folder, public_sets(folder) / "spamassassin/index"
@@ -107,9 +108,9 @@ class Race:
                 size=2 * SLICE,
             )
             peer.save()
-        yield job, mine, "rspamd", theirs, 4
+        yield job, mine, "rspamd", theirs
         mine, theirs = median_of(lambda: (self._train(), bogofilter_training()))
-        yield job, mine, "bogofilter", theirs, "none"
+        yield job, mine, "bogofilter", theirs
 
     def check(self):
         mailboxes = sorted({path.parent for _, path in self._rows})
@@ -120,8 +121,8 @@ class Race:
             ),
             9,
         )
-        yield "Bulk `check`", cpu, "bogofilter", their_cpu, 1
-        yield "Bulk `check`, by the clock", clock, "bogofilter", their_clock, 2
+        yield "Bulk `check`", cpu, "bogofilter", their_cpu
+        yield "Bulk `check`, by the clock", clock, "bogofilter", their_clock
 
     def scan(self):
         with peers.Rspamd(self._folder / "rspamd") as peer, self._serve() as daemon:
@@ -131,8 +132,8 @@ class Race:
                 self._relay(daemon),
                 lambda rows: cost(pids, lambda: [peer.classify(path.read_bytes()) for _, path in rows]),
             )
-            yield "Relay, kept connection", mine, "rspamd's Bayes scan alone", theirs, 4
-            yield MEMORY, memory_mb([daemon.process.pid]), "rspamd with Redis", memory_mb(pids), 2
+            yield "Relay, kept connection", mine, "rspamd's Bayes scan alone", theirs
+            yield MEMORY, memory_mb([daemon.process.pid]), "rspamd with Redis", memory_mb(pids)
 
     def milter(self):
         # Over TCP this pair waits 40 ms a message for an acknowledgement.
@@ -156,17 +157,30 @@ class Race:
                         self._relay(daemon, kept=kept),
                         lambda rows, kept=kept: cost(pids, lambda: deliver(rows, kept)),
                     )
-                yield job, mine, "Postfix with the rspamd milter", theirs, 8 if kept else 5
+                yield job, mine, "Postfix with the rspamd milter", theirs
+
+    def html(self):
+        """Against the last release. Each turn has new daemons, so that no cache has seen the messages."""
+        released, state = released_program(self._folder), self._folder / "released"
+        spamd("train", "--state", state, "--index", self._index, program=released)
+        rows = read_index(self._index.parents[1] / "commercial/index")
+
+        def turn(state, **options):
+            with Daemon(state, f"127.0.0.1:{SINK}", "--workers=2", **options) as daemon:
+                self._relay(daemon)(self._rows[-SLICE:])  # its first messages map the counts
+                return self._relay(daemon)(rows) * len(self._rows) / len(rows)
+
+        mine, theirs = median_of(lambda: (turn(state=self._state), turn(state=state, program=released)), 9)
+        yield "Relay, modern HTML mail", mine, "spamd 0.1", theirs
 
     def rows(self):
-        for job, mine, peer, theirs, goal in chain(self.train(), self.check(), self.scan(), self.milter()):
+        for job, mine, peer, theirs in chain(self.train(), self.check(), self.scan(), self.milter(), self.html()):
             scale, unit = (1, "MB") if job == MEMORY else (1000 / len(self._rows), "ms")
             yield (
                 job,
                 f"{mine * scale:.3g} {unit}",
                 f"{peer}: {theirs * scale:.3g} {unit}",
                 f"{theirs / mine:.2f}",
-                goal,
             )
 
     def commands(self):
@@ -180,7 +194,7 @@ def main():
     with workplace() as folder, peers.Peer(folder / "sink") as sink:
         start_sink(sink)
         race = Race(folder)
-        table(["Job (CPU a message, unless said)", "spamd", "Peer", "Peer ÷ spamd", "Goal"], race.rows())
+        table(["Job (CPU a message, unless said)", "spamd", "Peer", "Peer ÷ spamd"], race.rows())
         table(["Command", "Seconds"], race.commands())
 
 

@@ -39,6 +39,13 @@ def memory_mb(pids):
     return total / 1024
 
 
+def peak_mb(pids, is_over):
+    peak = memory_mb(pids)
+    while not is_over():
+        peak = max(peak, memory_mb(pids))
+    return peak
+
+
 def descriptors(pids):
     return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in family(pids))
 

@@ -12,6 +12,7 @@ from tests.support.hop import Hop
 from tests.support.learning import act, train
 from tests.support.mail import synthetic, unpack_corpora
 from tests.support.postgres import Cluster
+from tests.support.release import released_program
 
 
 @pytest.fixture(scope="session")
@@ -82,3 +83,8 @@ def cluster(needs):
     needs(Cluster.program("initdb"))
     with contextlib.closing(Cluster()) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return released_program(tmp_path_factory.mktemp("released")) or pytest.skip("needs the repository's history")

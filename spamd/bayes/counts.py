@@ -3,19 +3,18 @@
 It is an exact hash table: a key lives in the first free slot from its home on. Keys never move, so one writer needs no
 lock against readers. The buffer has three parts:
 
-    header    one page, with the totals and the checksums
+    header    the totals and the checksums
     cells     for each slot, its key and its amounts of ham and spam: side by side, so a feature costs one cache miss
     held      for each slot, how many lessons of ham and of spam held it; scoring never reads these
 """
 
 import mmap
-from array import array
 from collections.abc import Iterator
 
 import cython
 import xxhash
 
-from spamd.bayes.arrays import Integers
+from spamd.bayes.arrays import ZERO_32, ZERO_64, Integers
 
 Wide = cython.typedef(cython.ulonglong[::1])  # type: ignore[misc]
 Narrow = cython.typedef(cython.uint[::1])  # type: ignore[misc]
@@ -26,8 +25,8 @@ ReadWide = cython.typedef(cython.const[cython.ulonglong][::1])
 ReadNarrow = cython.typedef(cython.const[cython.uint][::1])
 
 HAM, SPAM = 0, 1
-FULLEST = 0.75  # past this, the search for an unknown key grows long
-HEADER_BYTES = 4096
+FULLEST = 0.8  # past this, the search for an unknown key grows long
+HEADER_BYTES = 1 << 16  # a whole number of pages on every machine
 
 _MAGIC = int.from_bytes(b"counts03", "little")
 # The words of the header. The seal is a hash of those before it.
@@ -106,10 +105,10 @@ class Counts:
     @cython.locals(wanted=Wide, table=ReadWide, slots=Narrow, occupants=Wide, salt=cython.ulonglong, size=cython.uint)
     def _search(self, keys: Integers) -> Integers:
         """For each key its slot, or the free slot at which the search for it ends."""
-        found = array("I", bytes(4 * len(keys)))
+        found = ZERO_32 * len(keys)
         wanted, slots, table, salt, size = keys, found, self._keys, self.salt, self.size
         # First only each key's home. This loop has no branch, so the processor waits for many cache misses at once.
-        occupants = array("Q", bytes(8 * len(keys)))
+        occupants = ZERO_64 * len(keys)
         for at in range(len(wanted)):
             slots[at] = 1 + (((wanted[at] * salt & _64_BITS) >> 32) * (size - 1) >> 32)
             occupants[at] = table[2 * slots[at]]
@@ -165,7 +164,7 @@ class Counts:
     def entries(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> tuple[Integers, Integers]:
         """The key and the slot of each feature in that range of slots that a lesson holds."""
         stop = min(stop, self.size)
-        found_keys, found_slots = array("Q", bytes(8 * (stop - start))), array("I", bytes(4 * (stop - start)))
+        found_keys, found_slots = ZERO_64 * (stop - start), ZERO_32 * (stop - start)
         table, held, keys, slots, count = self._keys, self._held, found_keys, found_slots, 0
         for slot in range(start, stop):
             if held[2 * slot] or held[2 * slot + 1]:
@@ -174,7 +173,7 @@ class Counts:
         return found_keys[:count], found_slots[:count]
 
     @cython.locals(slots=Narrow, changes=Signed, table=Wide, amounts=Narrow, held=Narrow, checksum=cython.ulonglong)
-    @cython.locals(changed_cells=Flags, changed_held=Flags)
+    @cython.locals(changed_cells=Flags, changed_held=Flags, holders=cython.longlong)
     def add(self, slots: Integers, label: cython.int, changes: Integers, total: int, lessons: cython.int) -> None:
         """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). Every key must have a slot."""
         table, amounts, held = self._keys, self._amounts, self._held
@@ -194,9 +193,10 @@ class Counts:
             checksum = checksum + _part_in_checksum(table[2 * slot], label, changes[at], lessons) & _64_BITS
         for at in range(len(slots) if lessons else 0):
             slot = slots[at]
-            new_features -= held[2 * slot] + held[2 * slot + 1] > 0
+            holders = held[2 * slot] + held[2 * slot + 1]
+            if holders == 0 or holders + lessons == 0:  # the feature comes, or goes
+                new_features += lessons
             held[2 * slot + label] += lessons
-            new_features += held[2 * slot] + held[2 * slot + 1] > 0
             changed_held[slot // 256] = 1
         self._head[_CHECKSUM] = checksum
         self._head[_VOCABULARY] += new_features
@@ -204,8 +204,8 @@ class Counts:
         self._head[_TOTALS + label] += total
 
     @cython.locals(old=Narrow, new=Narrow, my_amounts=ReadNarrow, my_held=ReadNarrow, amounts=Narrow, held=Narrow)
-    def copy_into(self, empty: "Counts") -> None:
-        """Features that no lesson holds any more are left behind. Raises TableFullError."""
+    def move_into(self, empty: "Counts") -> None:
+        """These counts are of no use afterwards. Features that no lesson holds any more are left behind."""
         my_amounts, my_held, amounts, held = self._amounts, self._held, empty._amounts, empty._held
         for start in range(0, self.size, 4096):
             keys, old = self.entries(start, start + 4096)
@@ -214,6 +214,8 @@ class Counts:
                 for label in range(2):
                     amounts[4 * new[at] + 2 + label] = my_amounts[4 * old[at] + 2 + label]
                     held[2 * new[at] + label] = my_held[2 * old[at] + label]
+            if isinstance(memory := self.buffer.obj, mmap.mmap):  # so that the two are never in memory whole
+                memory.madvise(mmap.MADV_DONTNEED, HEADER_BYTES + 16 * start, 16 * min(4096, self.size - start))
         empty._head[_VOCABULARY:_SEAL] = self._head[_VOCABULARY:_SEAL]
 
     def changes(self) -> list[tuple[int, int]]:
@@ -278,7 +280,7 @@ def _part_in_checksum(
 @cython.cfunc
 @cython.locals(numbers=ReadNarrow, slots=Narrow, picked=Narrow)
 def _picked(part: memoryview, slots: Integers, step: cython.Py_ssize_t, first: cython.int) -> Integers:
-    found = array("I", bytes(4 * len(slots)))
+    found = ZERO_32 * len(slots)
     numbers, picked = part, found
     for at in range(len(slots)):
         picked[at] = numbers[step * slots[at] + first]

@@ -1,17 +1,16 @@
 """A message's features. Each is a 64-bit key: the number of its field in the top byte, and a hash of its text below."""
 
 import os
-from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import cython
 
-from spamd.bayes.arrays import Integers
+from spamd.bayes.arrays import ZERO_16, ZERO_32, ZERO_64, Integers
 from spamd.bayes.fields import Field
 from spamd.bayes.folding import FILLER, fold
 from spamd.bayes.sections import sections_of
-from spamd.bayes.tokens import WORDS, Unit, scan
+from spamd.bayes.tokens import WORDS, scan
 from spamd.mail.message import Message, read_message
 
 Keys = cython.typedef(cython.ulonglong[::1])  # type: ignore[misc]
@@ -20,7 +19,7 @@ Places = cython.typedef(cython.uint[::1])  # type: ignore[misc]
 
 _MIX = cython.declare(cython.ulonglong, 0xD6E8FEB86659FD93)
 _64_BITS = cython.declare(cython.ulonglong, 0xFFFFFFFFFFFFFFFF)
-# Keeps a sender from choosing words that all want one place in `_distinct`. It changes no result.
+# Keeps a sender from choosing words that all want one place in `_collected`. It changes no result.
 _SALT = cython.declare(cython.ulonglong, int.from_bytes(os.urandom(8)) | 1)
 
 
@@ -36,21 +35,18 @@ ShareOut = Callable[[Integers, list[int]], Integers]
 class Extractor:
     def __init__(self, fields: Sequence[Field], share_out: ShareOut, stop_words: Iterable[str] = ()) -> None:
         self._fields = list(enumerate(fields, 1))
+        self._scans = list(dict.fromkeys((field.section, field.unit) for field in fields))
+        self._plan = [
+            (number, field.pairs, self._scans.index((field.section, field.unit))) for number, field in self._fields
+        ]
         self._share_out = share_out
         self.stop_words = frozenset([fold(word).strip() for word in stop_words])
 
     def features(self, message: Message) -> Features:
         sections = sections_of(message)
-        scanned: dict[tuple[str, Unit], Integers] = {}  # words and their pairs need only one scan
-        keys, occurrences, sizes = array("Q"), array("H"), []
-        for number, (_, section, unit, pairs) in self._fields:
-            tokens = scanned.get((section, unit))
-            if tokens is None:
-                tokens = scanned[section, unit] = scan(getattr(sections, section), unit, self.stop_words)
-            its_keys, its_occurrences = _distinct(_keys(tokens, number, pairs))
-            keys += its_keys
-            occurrences += its_occurrences
-            sizes.append(len(its_keys))
+        # Words and their pairs need only one scan.
+        tokens = [scan(getattr(sections, section), unit, self.stop_words) for section, unit in self._scans]
+        keys, occurrences, sizes = _collected([(number, pairs, tokens[at]) for number, pairs, at in self._plan])
         return Features(keys, self._share_out(occurrences, sizes))
 
     def names(self, message: Message) -> dict[int, tuple[str, str]]:
@@ -60,7 +56,8 @@ class Extractor:
         for number, field in self._fields:
             places: list[tuple[str, str, int, int]] = []
             tokens = scan(getattr(sections, field.section), field.unit, self.stop_words, places)
-            for at, key in enumerate(_keys(tokens, number, field.pairs)):
+            for at in range(len(tokens) - 1):
+                key = _key(number, field.pairs, tokens[at], tokens[at + 1])
                 if key and key not in named:
                     title, text, start, _ = places[at]
                     end = places[at + 1 if field.pairs else at][3]
@@ -71,7 +68,7 @@ class Extractor:
     def word_key(self, word: str, field: str) -> int:
         """The key of one folded word in the field of that name; of anything else, a key that no feature has."""
         tokens = scan([("", word.ljust(3, FILLER))], WORDS, frozenset())
-        return _keys(tokens, self.number_of(field), False)[0] if len(tokens) == 2 else 1
+        return _key(self.number_of(field), False, tokens[0], 0) if len(tokens) == 2 else 1
 
     def number_of(self, field: str) -> int:
         """What the keys of that field have in their top byte."""
@@ -79,19 +76,15 @@ class Extractor:
 
 
 @cython.cfunc
-@cython.locals(tokens=Keys, keys=Keys, hashed=cython.ulonglong)
-def _keys(hashes: Integers, field: cython.ulonglong, pairs: cython.bint) -> Integers:
-    """The key that begins at each token, or 0 where none does."""
-    found = array("Q", bytes(8 * len(hashes)))
-    tokens, keys = hashes, found
-    for at in range(len(tokens) - 1):
-        hashed = tokens[at]
-        if not hashed or (pairs and not tokens[at + 1]):
-            continue
-        if pairs:
-            hashed = _mixed(hashed) ^ tokens[at + 1]
-        keys[at] = field << 56 | _mixed(hashed) >> 8
-    return found
+@cython.inline
+@cython.exceptval(check=False)
+def _key(
+    field: cython.ulonglong, pairs: cython.bint, token: cython.ulonglong, following: cython.ulonglong
+) -> cython.ulonglong:
+    """Of the feature that begins at a token; 0 if none does."""
+    if not token or (pairs and not following):
+        return 0
+    return field << 56 | _mixed(_mixed(token) ^ following if pairs else token) >> 8
 
 
 @cython.cfunc
@@ -102,28 +95,32 @@ def _mixed(hashed: cython.ulonglong) -> cython.ulonglong:
 
 
 @cython.cfunc
-@cython.locals(keys=Keys, occurrences=Tallies, places=Places, size=cython.ulonglong, place=cython.Py_ssize_t)
-def _distinct(repeated: Integers) -> tuple[Integers, Integers]:
-    """Each key but 0 once, in the order of first use, and how often it occurs. Overwrites `repeated`."""
-    counted = array("H", bytes(2 * len(repeated)))
-    keys, occurrences = repeated, counted
-    # An open-addressed set. Each place holds 0, or one more than where its key stands in the result.
-    size = 4 * len(keys) + 1
-    places = array("I", bytes(4 * size))
-    count = 0
-    for at in range(len(keys)):
-        key = keys[at]
-        if not key:
-            continue
-        place = ((key * _SALT & _64_BITS) >> 32) * size >> 32
-        while places[place] and keys[places[place] - 1] != key:
-            place = place + 1 if place + 1 < len(places) else 0
-        if not places[place]:
-            keys[count] = key
-            count += 1
-            places[place] = count
-        occurrences[places[place] - 1] += 1
-    return repeated[:count], counted[:count]
+@cython.locals(tokens=Keys, keys=Keys, occurrences=Tallies, places=Places, size=cython.ulonglong)
+@cython.locals(place=cython.Py_ssize_t, number=cython.int, pairs=cython.bint)
+def _collected(fields: list[tuple[int, bool, Integers]]) -> tuple[Integers, Integers, list[int]]:
+    """From each field's number, pairing and tokens: the distinct keys, how often each occurs, and each field's size."""
+    most = sum([len(field[2]) for field in fields])
+    found, counted, sizes = ZERO_64 * most, ZERO_16 * most, []
+    keys, occurrences, count = found, counted, 0
+    # An open-addressed set. Each place holds 0, or one more than where its key stands in `keys`.
+    size = 4 * most + 1
+    places = ZERO_32 * size
+    for number, pairs, tokens in fields:
+        before = count
+        for at in range(len(tokens) - 1):
+            key = _key(number, pairs, tokens[at], tokens[at + 1])
+            if not key:
+                continue
+            place = ((key * _SALT & _64_BITS) >> 32) * size >> 32
+            while places[place] and keys[places[place] - 1] != key:
+                place = place + 1 if place + 1 < len(places) else 0
+            if not places[place]:
+                keys[count] = key
+                count += 1
+                places[place] = count
+            occurrences[places[place] - 1] += 1
+        sizes.append(count - before)
+    return found[:count], counted[:count], sizes
 
 
 def preload() -> None:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import cython
-from cython.cimports.libc.math import log
+from cython.cimports.libc.math import log, pow
 
-from spamd.bayes.arrays import Integers, Reals
+from spamd.bayes.arrays import ZERO_16, ZERO_REAL, ZERO_SIGNED, Integers, Reals
 from spamd.bayes.counts import HAM, SPAM, Counts
 from spamd.bayes.features import Features
 from spamd.bayes.fields import FIELDS, TEXTBOOK_FIELDS, Field
@@ -114,19 +114,24 @@ class Weighted(Method):
     word_fields = {"body": "body word", "subject": "subject word"}  # noqa: RUF012
     unit = _UNIT
 
+    @cython.locals(shares=Shares, size=cython.Py_ssize_t, share=cython.ushort, squares=cython.double)
     def share_out(self, occurrences: Integers, sizes: list[int]) -> Integers:
         """A feature's share falls with the size of its field. The squares of all shares add up to a whole."""
-        unscaled = [math.pow(size + _DAMPING, _FALL) for size in sizes]
-        length = math.hypot(*[share * math.sqrt(size) for share, size in zip(unscaled, sizes, strict=True)])
-        shares = array("H")
-        for share, size in zip(unscaled, sizes, strict=True):
-            if size:
-                shares += array("H", [round(WHOLE_SHARE * share / length)]) * size
-        return shares
+        squares = 0.0
+        for size in sizes:
+            squares += size * _unscaled(size) * _unscaled(size)
+        found = ZERO_16 * len(occurrences)
+        shares, start = found, 0
+        for size in filter(None, sizes):
+            share = round(WHOLE_SHARE * _unscaled(size) / math.sqrt(squares))
+            for at in range(start, start + size):
+                shares[at] = share
+            start += size
+        return found
 
     @cython.locals(shares=Shares, changes=Changes, before=cython.longlong, after=cython.longlong)
     def change(self, features: Features, old: int | None, new: int | None) -> tuple[Integers, int]:
-        found = array("q", bytes(8 * len(features.shares)))
+        found = ZERO_SIGNED * len(features.shares)
         shares, changes = features.shares, found
         before, after = _STEP * _UNIT * (old or 0), _STEP * _UNIT * (new or 0)
         for at in range(len(shares)):
@@ -139,7 +144,7 @@ class Weighted(Method):
         per_spam, per_ham = 1 / spam_part, 1 / (1 - spam_part)
         smoothing: float = _SMOOTHING * _UNIT
         gain: float = _GAIN / WHOLE_SHARE
-        found = array("d", bytes(8 * len(ham)))
+        found = ZERO_REAL * len(ham)
         shares, terms = features.shares, found
         for at in range(len(terms)):
             terms[at] = gain * shares[at] * log((spam[at] * per_spam + smoothing) / (ham[at] * per_ham + smoothing))
@@ -169,6 +174,11 @@ class Weighted(Method):
 
     def reviews(self, wanted: int) -> int:
         return wanted
+
+
+@cython.cfunc
+def _unscaled(size: float) -> float:
+    return float(pow(size + _DAMPING, _FALL))
 
 
 @cython.cfunc
@@ -204,7 +214,7 @@ class Textbook(Method):
     def terms(self, counts: Counts, features: Features, ham: Integers, spam: Integers, totals: Sequence[int]) -> Reals:
         all_ham: float = self.denominator(counts, totals[HAM])
         all_spam: float = self.denominator(counts, totals[SPAM])
-        found = array("d", bytes(8 * len(ham)))
+        found = ZERO_REAL * len(ham)
         shares, terms = features.shares, found
         for at in range(len(terms)):
             if ham[at] or spam[at]:

@@ -1,6 +1,5 @@
 """The folded text that a message's features are taken from, within a budget however large the message is."""
 
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from spamd.mail.verdicts import is_verdict, untagged
 _HEADERS_ROOM, _SUBJECT_ROOM, _BODY_ROOM, _MARKUP_ROOM, _OPENING_ROOM = 16_000, 1_000, 96_000, 12_000, 4_000
 _MOST_HEADERS = 200
 # As a field of their own, these cut ranking errors by 3 to 9% on every public set.
-_FIRST_CHUNKS = re.compile(r"(?:[\0- \s]*+[^\0- \s]++){1,30}")
+_OPENING_CHUNKS = 30
 
 # What delivery or a mailbox adds, drops or rewrites.
 _IGNORED_PREFIXES = ("x-mozilla-", "x-gm-", "x-imap", "x-evolution", "x-sieve")
@@ -47,7 +46,7 @@ class Sections(NamedTuple):
 def sections_of(message: Message) -> Sections:
     body, markup = _body_and_markup(message)
     subject = fold(untagged(message.subject)[:_SUBJECT_ROOM])[:_SUBJECT_ROOM]  # a stored one may still have a tag
-    opening = " ".join(first[0].split())[:_OPENING_ROOM] if (first := _FIRST_CHUNKS.match(body)) else ""
+    opening = " ".join(body.split(None, _OPENING_CHUNKS)[:_OPENING_CHUNKS])[:_OPENING_ROOM]
     return Sections(_headers(message), [("", subject)], [("", body)], [("", opening)], [("", markup)])
 
 

@@ -1,23 +1,23 @@
 """The textParse rule, and the loop that applies it: it cuts folded text into tokens, and hashes each."""
 
 import re
-from array import array
 from collections.abc import Set
 from typing import NamedTuple
 
 import cython
 
-from spamd.bayes.arrays import Integers
+from spamd.bayes.arrays import ZERO_64, Integers
 from spamd.bayes.folding import FILLER, UNSPACED, fold
 
 IS_COMPILED: bool = cython.compiled
 Hashes = cython.typedef(cython.ulonglong[::1])  # type: ignore[misc]
+Flags = cython.typedef(cython.uchar[::1])  # type: ignore[misc]
 
 _NON_WORD = re.compile(r"\W+")
 
 # Flags by code point, filled as characters turn up: going through all of Unicode would add a second to every start.
 _KNOWN, _VISIBLE, _LETTER = 1, 2, 4
-_FLAGS = cython.declare(bytearray, bytearray(0x110000))
+_FLAGS = bytearray(0x110000)
 
 # The hash is FNV-1a, over code points.
 _FNV_START = cython.declare(cython.ulonglong, 0xCBF29CE484222325)
@@ -51,7 +51,8 @@ def words_of(text: str) -> list[str]:
     return [folded[start:end].replace(FILLER, "") for _, folded, start, end in places if end]
 
 
-@cython.locals(hashes=Hashes, flag=cython.uchar, shortest=cython.Py_ssize_t, room=cython.Py_ssize_t)
+@cython.locals(hashes=Hashes, flags=Flags, flag=cython.uchar, code=cython.uint)
+@cython.locals(shortest=cython.Py_ssize_t, room=cython.Py_ssize_t)
 def scan(
     section: list[tuple[str, str]],
     unit: Unit,
@@ -68,24 +69,27 @@ def scan(
     room = 0
     for _, text in section:
         room += len(text) // (shortest + 1) + 2
-    found = array("Q", bytes(8 * room))
-    hashes, count, has_stop_words = found, 0, len(stop_words) > 0
+    found = ZERO_64 * room
+    hashes, flags, count, has_stop_words = found, _FLAGS, 0, len(stop_words) > 0
     for title, text in section:
         of_title = _FNV_START
         for character in title + " ":
             of_title = _extended(of_title, ord(character))
-        hashed, start, at = of_title, 0, -1
+        hashed, start, at = of_title, 0, 0
         for character in text + " ":
+            code = ord(character)
+            if not flags[code]:
+                flags[code] = _classified(code)
+            if flags[code] & flag:
+                hashed = _extended(hashed, code)
+            else:
+                if at - start >= shortest and not (has_stop_words and text[start:at] in stop_words):
+                    hashes[count] = hashed or 1
+                    count += 1
+                    if places is not None:
+                        places.append((title, text, start, at))
+                hashed, start = of_title, at + 1
             at += 1
-            if _flags_of(ord(character)) & flag:
-                hashed = _extended(hashed, ord(character))
-                continue
-            if at - start >= shortest and not (has_stop_words and text[start:at] in stop_words):
-                hashes[count] = hashed or 1
-                count += 1
-                if places is not None:
-                    places.append((title, text, start, at))
-            hashed, start = of_title, at + 1
         count += 1
         if places is not None:
             places.append((title, text, 0, 0))
@@ -99,16 +103,8 @@ def _extended(hashed: cython.ulonglong, code: cython.uint) -> cython.ulonglong:
     return (hashed ^ code) * _FNV_PRIME & _64_BITS
 
 
-@cython.cfunc
-@cython.inline
-def _flags_of(code: cython.uint) -> cython.int:
-    flags: cython.int = _FLAGS[code]
-    if not flags:
-        flags = _FLAGS[code] = _classified(chr(code))
-    return flags
-
-
-def _classified(character: str) -> int:
+def _classified(code: int) -> int:
+    character = chr(code)
     if not _NON_WORD.match(character) or UNSPACED.match(character):
         return _KNOWN | _VISIBLE | _LETTER
     return _KNOWN if character <= " " or character.isspace() else _KNOWN | _VISIBLE

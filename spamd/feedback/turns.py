@@ -29,7 +29,7 @@ from spamd.tally import Tally
 T = TypeVar("T")
 
 _STEP_SECONDS = 0.2  # for reading
-_STEP_WORK = BATCH_WORK // 2
+_STEP_WORK = BATCH_WORK // 4
 _LONG_SECONDS = 0.03  # of CPU: a file that takes more is read apart from the files that came with it
 _BEFORE_WAITING_SECONDS = 0.25  # the same if it would have to wait for a place: enough for a message of 25 MB
 _MOST_LONG = 3  # files being read at once, each of which can hold its largest message in memory

@@ -19,7 +19,7 @@ from spamd.mail.message import Message, read_message
 from spamd.state import State
 from spamd.tally import Tally
 
-_ON_THE_LOOP = 32 << 10  # bytes; larger messages go to a thread, and so hold up no other session
+_ON_THE_LOOP = 128 << 10  # bytes; larger messages go to a thread, and so hold up no other session
 
 
 class Screening:

@@ -17,8 +17,8 @@ from spamd.ledger.lesson import Head, Kind, Lesson
 _AT_LEAST = 200  # lessons reviewed for one correction, however large the ledger
 _FOR_EACH = 2  # and for each further lesson
 _MOST_PASSES = 2
-_SLICE = 250  # lessons a transaction; a correction waits for one slice at most
-_SLICE_BYTES = 1 << 20  # of stored text, since a few lessons can be as much work as hundreds
+_SLICE = 750  # lessons a transaction; a correction waits for one slice at most
+_SLICE_BYTES = 2 << 20  # of stored text, since a few lessons can be as much work as hundreds
 _LEASE = 5.0  # seconds of silence after which another process takes over
 _CALIBRATION_SAMPLE = 2500  # of each class
 _FRESH_CORRECTIONS = 16  # of each class

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spamd.config import Settings
 from spamd.learning.store import Store
+from spamd.learning.workbench import PrivateWorkbench, Workbench
 from spamd.state import State
 
 _CACHE_BYTES = 1 << 30
@@ -21,8 +22,8 @@ def _elsewhere(settings: Settings) -> Iterator[Settings]:
 
 
 @contextlib.contextmanager
-def _opened(settings: Settings, cache_bytes: int) -> Iterator[Store]:
-    with contextlib.closing(Store(settings, cache_bytes=cache_bytes, durable=False)) as store:
+def _opened(settings: Settings, cache_bytes: int, workbench: type[Workbench]) -> Iterator[Store]:
+    with contextlib.closing(Store(settings, cache_bytes=cache_bytes, durable=False, workbench=workbench)) as store:
         store.load()
         yield store
 
@@ -30,7 +31,7 @@ def _opened(settings: Settings, cache_bytes: int) -> Iterator[Store]:
 @contextlib.contextmanager
 def scratch(settings: Settings) -> Iterator[Store]:
     """An empty one."""
-    with _elsewhere(settings) as alone, _opened(alone, _CACHE_BYTES) as store:
+    with _elsewhere(settings) as alone, _opened(alone, _CACHE_BYTES, PrivateWorkbench) as store:
         yield store
 
 
@@ -41,7 +42,7 @@ def copy_of(store: Store) -> Iterator[Store]:
         with store.locked():
             store.local.file.copy_to(State(alone).ledger)
             shutil.copy(store.workbench.path, State(alone).root)
-        with _opened(alone, store.cache.most_bytes) as copy:
+        with _opened(alone, store.cache.most_bytes, Workbench) as copy:
             yield copy
 
 

@@ -29,12 +29,18 @@ from spamd.state import State
 
 class Store:
     def __init__(
-        self, settings: Settings, model: Model | None = None, *, cache_bytes: int = 4 << 20, durable: bool = True
+        self,
+        settings: Settings,
+        model: Model | None = None,
+        *,
+        cache_bytes: int = 4 << 20,
+        durable: bool = True,
+        workbench: type[Workbench] = Workbench,
     ) -> None:
         self.settings = settings
         self.model = model or model_for(settings)
         self.state = State(settings)
-        self.workbench = Workbench(self.state, self.model)
+        self.workbench = workbench(self.state, self.model)
         self.cache = FeatureCache(self.model.extractor, cache_bytes)
         self._has_verified = self._has_followed = False
         self.rebuilds = 0

@@ -18,7 +18,7 @@ from spamd.mail.message import Message, read_message
 from spamd.mailboxes.found import Mail
 
 BULK = 100  # more messages than this at once are training, not corrections
-BATCH_WORK = 500_000  # for one transaction: about 400 ordinary messages, or 10 of the longest
+BATCH_WORK = 1_000_000  # for one transaction: about 900 ordinary messages, or 20 of the longest
 _KEPT_ACTS = 16
 _LARGE = 16 << 20  # bytes; the former identity would take seconds, and the stored text finds such a lesson too
 

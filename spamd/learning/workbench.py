@@ -3,14 +3,13 @@
 The work is done in private memory: a copy-on-write view of the snapshot, or a new table that will replace it.
 """
 
-import contextlib
 import mmap
 import os
 import secrets
 from typing import IO
 
 from spamd.bayes.arrays import Integers
-from spamd.bayes.counts import FULLEST, HEADER_BYTES, Counts, TableFullError, UnderflowError, buffer_size
+from spamd.bayes.counts import FULLEST, Counts, TableFullError, UnderflowError, buffer_size
 from spamd.bayes.features import Features
 from spamd.bayes.methods import Reweighing
 from spamd.bayes.model import Model
@@ -86,7 +85,7 @@ class Workbench:
 
     def publish(self, nonce: int) -> None:
         counts = self.counts
-        stretches = counts.changes()
+        header, stretches = (0, len(counts.header)), counts.changes()
         if self._is_new_table:
             counts.seal(nonce)
             with open(self._state.open(self._draft_path), "r+b") as file:
@@ -96,9 +95,9 @@ class Workbench:
             with open(self.path, "r+b") as file:
                 if stretches:  # so that a crash in the middle shows
                     counts.unseal()
-                    _copy(counts, file, [(0, HEADER_BYTES), *stretches])
+                    _copy(counts, file, [header, *stretches])
                 counts.seal(nonce)
-                _copy(counts, file, [(0, HEADER_BYTES)])
+                _copy(counts, file, [header])
         self._spare, self._working, self._is_new_table = (counts, self.path.stat().st_ino), None, False
 
     def abandon(self) -> None:
@@ -121,20 +120,36 @@ class Workbench:
     def _move(self, room: int) -> None:
         old, self._spare = self.counts, None
         new = self._new_table(old.vocabulary + room, old.salt)  # the salt keeps the keys' order, which speeds the copy
-        old.copy_into(new)
+        old.move_into(new)
         self._working = new
 
     def _new_table(self, features: int, salt: int) -> Counts:
         size = _size_for(features)
+        self._reserve(buffer_size(size))
+        return Counts.create(mmap.mmap(-1, buffer_size(size), mmap.MAP_PRIVATE), size, salt)
+
+    def _reserve(self, size: int) -> None:
+        """Now, so that a full disk fails the transaction before the ledger has committed it."""
         self._is_new_table = True
         self._draft_path.unlink(missing_ok=True)
         with open(self._state.open(self._draft_path), "r+b") as file:
-            # Now, so that a full disk fails the transaction before the ledger has committed it.
-            os.posix_fallocate(file.fileno(), 0, buffer_size(size))
-        memory = mmap.mmap(-1, buffer_size(size), mmap.MAP_PRIVATE)
-        with contextlib.suppress(OSError):
-            memory.madvise(mmap.MADV_HUGEPAGE)  # the table is used at random, so this spares most page look-ups
-        return Counts.create(memory, size, salt)
+            os.posix_fallocate(file.fileno(), 0, size)
+
+
+class PrivateWorkbench(Workbench):
+    """For counts that no other process reads, as in a replay. They stay in memory, and are never written."""
+
+    def nonce(self) -> int | None:
+        return self._working.nonce if self._working else None
+
+    def begin(self) -> None:
+        pass
+
+    def publish(self, nonce: int) -> None:
+        self.counts.seal(nonce)
+
+    def _reserve(self, size: int) -> None:
+        pass
 
 
 def _copy(counts: Counts, file: IO[bytes], stretches: list[tuple[int, int]]) -> None:
@@ -145,5 +160,5 @@ def _copy(counts: Counts, file: IO[bytes], stretches: list[tuple[int, int]]) -> 
 
 def _size_for(features: int) -> int:
     # Large steps are quicker; small ones spare memory where there is much of it at stake.
-    room = min(2 * features, max(400_000, features // 3))
+    room = min(2 * features, max(300_000, features // 4))
     return max(_FIRST_SIZE, int((features + room) / FULLEST))

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import cython
 
+Codes = cython.typedef(cython.const[cython.uchar][::1])
+
 _ATTRIBUTES = cython.declare(
     frozenset, frozenset({"style", "class", "id", "hidden", "color", "text", "bgcolor", "background"})
 )
@@ -34,10 +36,14 @@ NO_EFFECT: Effect = (False, None, None, None, None)
 def read_rules(sheet: str) -> dict[str, str]:
     """Declarations by simple selector. Rules inside @media hold only on some screens, and are left out."""
     rules: dict[str, str] = {}
+    rule: str
+    selector: str
     for rule in _AT_RULE.sub("", _COMMENT.sub("", sheet[:32768]).replace("<!--", "")).split("}"):
         selectors, _, declarations = rule.partition("{")
         for selector in selectors.split(",", 16):
-            selector = _EVERYWHERE.sub("", selector.strip())
+            selector = selector.strip()
+            if selector.startswith(("html", "body")):
+                selector = _EVERYWHERE.sub("", selector)
             rules[selector] = ";" + f"{rules.get(selector, '')};{declarations}"[-512:]
     return rules
 
@@ -47,70 +53,72 @@ def style_of(tag: str, name: str, rules: dict[str, str]) -> str:
     given = _attributes(tag, len(name))
     if not given:
         return rules.get(name, "")
-    declarations = [f";{meaning}:{given[key][:100]}" for key, meaning in _PRESENTATION if key in given]
+    style = ""
+    for attribute, meaning in _PRESENTATION:
+        if attribute in given:
+            style += f";{meaning}:{given[attribute][:100]}"
     if "hidden" in given:
-        declarations.append(";display:none")
+        style += ";display:none"
     if rules:
         marks = ["." + word for word in given["class"].split()[:8]] if "class" in given else []
         if "id" in given:
             marks.append("#" + given["id"])
-        for selector in [name, *marks, *[name + mark for mark in marks]]:
-            if selector in rules:
-                declarations.append(rules[selector])
-    if "style" in given:
-        declarations.append(";" + given["style"][:2048])
-    return "".join(declarations)
+        style += rules.get(name, "")
+        for mark in marks:
+            style += rules.get(mark, "")
+        for mark in marks:
+            style += rules.get(name + mark, "")
+    return f"{style};{given['style'][:2048]}" if "style" in given else style
 
 
 @cython.cfunc
+@cython.locals(codes=Codes, quote=cython.uchar)
 def _attributes(tag: str, at: cython.Py_ssize_t) -> dict[str, str]:
     """Those from `at` on that can bear on whether text is seen."""
+    codes, size = tag.encode("ascii", "replace"), len(tag)  # a byte for each character: quicker to go through
     given = {}
-    while at < len(tag):
-        start = at
-        while at < len(tag) and (tag[at].isalnum() or tag[at] in "-_"):
+    while at < size:
+        name_start = at
+        while at < size and codes[at] > ord(" ") and codes[at] not in b"=/\"'":
             at += 1
-        if at == start:
+        if (name_end := at) == name_start:
             at += 1
             continue
-        name = tag[start:at]
-        start = end = at = _past_space(tag, at)
-        if at < len(tag) and tag[at] == "=":
-            start = at = _past_space(tag, at + 1)
-            if at < len(tag) and tag[at] in "\"'":
-                start, end = at + 1, tag.find(tag[at], at + 1)
-                end = len(tag) if end < 0 else end
-                at = end + 1
-            else:
-                while at < len(tag) and not tag[at].isspace():
-                    at += 1
-                end = at
-        if name in _ATTRIBUTES:
+        while at < size and codes[at] <= ord(" "):
+            at += 1
+        start = end = at
+        if at < size and codes[at] == ord("="):
+            at += 1
+            while at < size and codes[at] <= ord(" "):
+                at += 1
+            quote = codes[at] if at < size and codes[at] in b"\"'" else 0
+            start = end = at + 1 if quote else at
+            while end < size and (codes[end] != quote if quote else codes[end] > ord(" ")):
+                end += 1
+            at = end + 1
+        if (name := tag[name_start:name_end]) in _ATTRIBUTES:
             given[name] = tag[start:end]
     return given
 
 
 @cython.cfunc
-def _past_space(text: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    while at < len(text) and text[at].isspace():
-        at += 1
-    return at
-
-
-@cython.cfunc
+@cython.locals(codes=Codes)
 def _declared(style: str) -> dict[str, str]:
     """The last value of each property that can bear on whether text is seen."""
     if "/*" in style:
         style = _COMMENT.sub("", style)
+    if "!" in style:
+        style = style.replace("!important", "")
+    codes = (style + ";").encode("ascii", "replace")
     declared = {}
-    start = 0
-    while start < len(style):
-        end = style.find(";", start)
-        end = len(style) if end < 0 else end
-        colon = style.find(":", start, end)
-        if colon >= 0 and (name := style[start:colon].strip()) in _PROPERTIES:
-            declared[name] = style[colon + 1 : end].replace("!important", "").strip()[:100]
-        start = end + 1
+    start, colon = 0, -1
+    for at in range(len(codes)):
+        if codes[at] == ord(":") and colon < 0:
+            colon = at
+        elif codes[at] == ord(";"):
+            if colon >= 0 and (name := style[start:colon].strip()) in _PROPERTIES:
+                declared[name] = style[colon + 1 : at].strip()[:100]
+            start, colon = at + 1, -1
     return declared
 
 

@@ -33,7 +33,7 @@ def split(raw: Raw, start: int, end: int, budget: int = HEADER_BUDGET) -> tuple[
 
 
 @cython.cfunc
-@cython.locals(codes=Codes, line_end=cython.Py_ssize_t)
+@cython.locals(codes=Codes, in_field=cython.bint, has_name=cython.bint)
 def _end_of_fields(raw: Raw, start: cython.Py_ssize_t, limit: cython.Py_ssize_t) -> cython.Py_ssize_t:
     """Past all the lines that are a field, the continuation of one, or an mbox's From line."""
     codes, in_field = raw, False
@@ -48,8 +48,9 @@ def _end_of_fields(raw: Raw, start: cython.Py_ssize_t, limit: cython.Py_ssize_t)
             in_field = has_name and at < limit and codes[at] == ord(":")
             if not in_field and not raw[start : min(limit, start + 6)].startswith((b"From ", b">From ")):
                 break
-        line_end = raw.find(b"\n", start, limit)
-        start = limit if line_end < 0 else line_end + 1
+        while start < limit and codes[start] != ord("\n"):
+            start += 1
+        start = min(limit, start + 1)
     return start
 
 
@@ -77,31 +78,34 @@ def parse(block: bytes, decoder: Decoder) -> Headers:
 
 
 @cython.cfunc
+@cython.locals(codes=Codes, is_folded=cython.bint)
 def _fields(text: str, decoder: Decoder) -> Headers:
+    codes, size = text.encode("ascii", "replace"), len(text)  # a byte for each character: quicker to go through
+    has_words = "=?" in text
     found = []
     start = 0
-    while start < len(text):
-        end = text.find("\n", start)
-        while 0 <= end < len(text) - 1 and text[end + 1] in " \t":
-            end = text.find("\n", end + 1)
-        end = len(text) if end < 0 else end
+    while start < size:
         name_end = start
-        while name_end < end and _is_in_name(ord(text[name_end])):
+        while name_end < size and _is_in_name(codes[name_end]):
             name_end += 1
-        colon = _past_blanks(text, name_end)
-        if name_end > start and colon < end and text[colon] == ":":
+        colon = name_end
+        while colon < size and codes[colon] in b" \t":
+            colon += 1
+        value_start = colon + 1
+        while value_start < size and codes[value_start] in b" \t":
+            value_start += 1
+        end, is_folded = colon, False
+        while end < size and (codes[end] != ord("\n") or (end + 1 < size and codes[end + 1] in b" \t")):
+            is_folded |= codes[end] == ord("\n")
+            end += 1
+        if name_end > start and colon < end and codes[colon] == ord(":"):
             name = text[start : min(name_end, start + 100)].lower()
-            value = text[_past_blanks(text, colon + 1) : end - (text[end - 1] == "\r")].replace("\r", "")
-            found.append((name, decoder.words(value) if "=?" in value and name != "content-type" else value))
+            value = text[value_start : end - 1 if codes[end - 1] == ord("\r") else end]
+            if is_folded:
+                value = value.replace("\r", "")
+            found.append((name, decoder.words(value) if has_words and name != "content-type" else value))
         start = end + 1
     return found
-
-
-@cython.cfunc
-def _past_blanks(text: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    while at < len(text) and text[at] in " \t":
-        at += 1
-    return at
 
 
 @cython.cfunc

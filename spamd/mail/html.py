@@ -17,7 +17,7 @@ _BREAKING = (
 )
 _GAPS = cython.declare(frozenset, frozenset([slash + name for name in _BREAKING.split() for slash in ("", "/")]))
 # What lies between these and their ends is not shown.
-_ENDS = cython.declare(dict, {name: re.compile(f"</{name}", re.I | re.A) for name in ("style", "script", "title")})
+_ENDS = cython.declare(dict, {name: re.compile(f"</(?ai:{name})") for name in ("style", "script", "title")})
 _LONG_NUMBER = re.compile(r"&#(?=\d{9})0*+(\d{0,8})\d*+")  # int() refuses thousands of digits
 _LONGEST_REFERENCE = 34
 
@@ -44,12 +44,11 @@ class _Page:
         self._places, self._unclosed = {}, set()
         at = text_start = 0
         while (start := html.find("<", at)) >= 0 and start + 1 < len(html):
-            first = html[start + 1]
-            if not ("a" <= first <= "z" or "A" <= first <= "Z" or first in "/!?"):
+            if not _begins_tag(ord(html[start + 1])):
                 at = start + 1
                 continue
-            end = self._end_of_comment(html, start) if first == "!" else -1
-            is_comment = end >= 0
+            end = self._end_of_comment(html, start) if html[start + 1] == "!" else -1
+            is_comment: cython.bint = end >= 0
             if not is_comment and (end := html.find(">", start)) < 0:
                 break
             self.texts.append(_text(html, text_start, start))
@@ -92,10 +91,15 @@ class _Page:
 
 
 @cython.cfunc
+def _begins_tag(code: cython.uint) -> cython.bint:
+    return ord("a") <= code <= ord("z") or ord("A") <= code <= ord("Z") or code in (ord("/"), ord("!"), ord("?"))
+
+
+@cython.cfunc
 def _text(html: str, start: cython.Py_ssize_t, end: cython.Py_ssize_t) -> str:
     """Most of it is only the white space between two tags."""
     for at in range(start, end):
-        if html[at] > " ":
+        if ord(html[at]) > ord(" "):
             return html[max(start, at - 1) : end]
     return " " if end > start else ""
 
@@ -105,7 +109,7 @@ def _name(tag: str) -> str:
     if tag[0] in "!?":
         return tag[0]
     for at in range(1, len(tag)):
-        if tag[at] == "/" or tag[at].isspace():
+        if ord(tag[at]) == ord("/") or ord(tag[at]) <= ord(" "):
             return tag[:at]
     return tag
 

@@ -58,7 +58,7 @@ def _without_markup(html: str) -> str:
 
 def _essence(text: str, most: int | None = None) -> str:
     """Without white space, which editors trim and mail servers put into long lines; and however accents are stored."""
-    text = "".join(text.split())[:most]
+    text = "".join(text.replace(" ", "").split())[:most]  # without spaces first, there are far fewer pieces
     if not text.isascii():
         # In pieces, since it is quadratic in a run of marks.
         text = "".join([unicodedata.normalize("NFD", text[at : at + 256]) for at in range(0, len(text), 256)])

@@ -21,6 +21,8 @@ MAIL_HEADERS = frozenset(
 )
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 _ANY_QUOTED_FROM = re.compile(rb">From ")  # twice as quick as `in`
+# Setting these up costs as much as one message does. They are for one thread, as all work on the ledger is.
+_COMPRESSOR, _DECOMPRESSOR = zstandard.ZstdCompressor(level=1), zstandard.ZstdDecompressor()
 
 
 class Part(NamedTuple):
@@ -43,11 +45,11 @@ class Message(NamedTuple):
         return next((" ".join(value.split()) for found, value in self.headers if found == name), "")
 
     def pack(self) -> bytes:
-        return zstandard.compress(orjson.dumps(self, default=tuple), 1)
+        return _COMPRESSOR.compress(orjson.dumps(self, default=tuple))
 
     @classmethod
     def unpack(cls, stored: bytes) -> "Message":
-        fields, subject, parts = orjson.loads(zstandard.decompress(stored))
+        fields, subject, parts = orjson.loads(_DECOMPRESSOR.decompress(stored))
         return cls([(name, value) for name, value in fields], subject, [Part(*part) for part in parts])
 
 

@@ -30,7 +30,7 @@ def test_the_table_is_exact_up_to_full_and_through_a_copy(salt):
             expected.update({(key, lesson[1]): amount for key, amount in zip(lesson[0], lesson[2], strict=True)})
     assert counts.vocabulary == len({key for key, _ in expected}) > 700
     larger, _ = table(2000, salt=0xD6E8FEB86659FD93)
-    counts.copy_into(larger)
+    counts.move_into(larger)
     for each in (counts, larger):
         for label in (HAM, SPAM):
             assert list(each.amounts(each.find(universe), label)) == [expected[key, label] for key in universe]

@@ -2,28 +2,9 @@
 
 import base64
 import shutil
-import subprocess
-import sys
 
-import pytest
-
-from tests.support import daemon as program
-from tests.support.daemon import ROOT, Daemon, spamd, status_of
+from tests.support.daemon import Daemon, spamd, status_of
 from tests.support.mail import mbox, message, multipart, synthetic
-
-RELEASE = "36ac3e3"
-
-
-@pytest.fixture
-def released(tmp_path, monkeypatch):
-    """Within it, the tests' helpers run that release."""
-    source = subprocess.run(["git", "-C", ROOT, "archive", RELEASE, "spamd"], capture_output=True)
-    if source.returncode:
-        pytest.skip("needs the repository's history")
-    subprocess.run(["tar", "-xC", tmp_path], input=source.stdout, check=True)
-    start = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); from spamd.cli.main import main; main()"
-    monkeypatch.setattr(program, "SPAMD", [sys.executable, "-c", start])
-    return monkeypatch
 
 
 def test_its_lessons_are_found_from_any_copy(released, tmp_path):
@@ -38,8 +19,7 @@ def test_its_lessons_are_found_from_any_copy(released, tmp_path):
     for name, raw in zip("abcde", [*mail[:3], wrapper, tagged], strict=True):
         (tmp_path / name).write_bytes(raw)
     (tmp_path / "index").write_text("".join(f"spam {name}\n" for name in "abcde"))
-    spamd("train", "--state", state, "--index", tmp_path / "index")
-    released.undo()
+    spamd("train", "--state", state, "--index", tmp_path / "index", program=released)
 
     def run(*words, raw):
         return spamd(*words, "-", "--state", state, input=raw).stdout.partition("\n")[0]
@@ -55,12 +35,11 @@ def test_its_lessons_are_found_from_any_copy(released, tmp_path):
 
 def test_its_feedback_files_are_not_taught_again(released, tmp_path, hop, serve):
     mail = [message(id=str(n)) for n in range(4)]
-    with Daemon(tmp_path / "old", hop.address) as old:
+    with Daemon(tmp_path / "old", hop.address, program=released) as old:
         old.drop("spam", "box", mbox(mail[:2]))
         old.drop("spam", "one", mail[2])
         assert len(old.wait_for("learned", 3)["identity"]) == 32
-    spamd("rollback", "--state", old.state, "--since=1h")
-    released.undo()
+    spamd("rollback", "--state", old.state, "--since=1h", program=released)
     state = shutil.copytree(old.state, tmp_path / "copy", copy_function=shutil.copy)
     with open(state / "feedback/spam/box", "ab") as file:
         file.write(mbox(mail[3:]))
@@ -70,11 +49,10 @@ def test_its_feedback_files_are_not_taught_again(released, tmp_path, hop, serve)
 
 
 def test_its_feedback_files_get_receipts(released, tmp_path, hop, serve):
-    with Daemon(tmp_path / "old", hop.address) as old:
+    with Daemon(tmp_path / "old", hop.address, program=released) as old:
         old.drop("spam", "box", mbox([message(id="a"), message(id="b")]))
         old.drop("ham", "one", message(id="c"))
         old.wait_for("learned", 3)
-    released.undo()
     spamd("rollback", "--state", old.state, "--since=1h")
     spamd("backup", "--state", old.state, tmp_path / "backup")
     spamd("restore", "--state", new := tmp_path / "new", tmp_path / "backup")

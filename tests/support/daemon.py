@@ -15,7 +15,7 @@ import urllib.request
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SPAMD = [os.environ.get("SPAMD_PYTHON", sys.executable), "-m", "spamd"]
+SPAMD = [os.environ.get("SPAMD_PYTHON", sys.executable), "-P", "-m", "spamd"]
 _UNUSED_PORTS = iter(random.SystemRandom().sample(range(12_000, 32_000), 20_000))
 
 
@@ -25,9 +25,9 @@ def environment(**more):
     return clean | {"SPAMD_CONFIG": os.devnull, "RES_OPTIONS": "attempts:0"} | more
 
 
-def spamd(*arguments, status=0, input=None, **variables):
+def spamd(*arguments, status=0, input=None, program=SPAMD, **variables):
     done = subprocess.run(
-        [*SPAMD, *map(str, arguments)], capture_output=True, input=input, env=environment(**variables)
+        [*program, *map(str, arguments)], capture_output=True, input=input, env=environment(**variables)
     )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
@@ -64,14 +64,14 @@ def is_listening(port):
 
 
 class Daemon:
-    def __init__(self, state, next_hop, *arguments, prefix=(), kept=None, **variables):
+    def __init__(self, state, next_hop, *arguments, prefix=(), kept=None, program=SPAMD, **variables):
         """`kept` filters the events that are remembered."""
         self.state, self.log, self._kept = Path(state), [], kept
         self.reading = threading.Event()
         self.reading.set()
         flags = ["--state", state, "--next-hop", next_hop, "--listen", "127.0.0.1:0", "--workers", "1", *arguments]
         self.process = subprocess.Popen(
-            [*prefix, *SPAMD, "serve", *map(str, flags)],
+            [*prefix, *program, "serve", *map(str, flags)],
             stdout=subprocess.PIPE,
             env=environment(**variables),
             start_new_session=True,
