@@ -2,13 +2,21 @@ PYTHON ?= python3
 RUN := .venv/run
 DEV := .venv/dev
 
-.PHONY: run test lint bench accuracy fuzz
+.PHONY: run test test-interpreted lint fixtures bench accuracy fuzz
 
 run: $(RUN)/installed
 	@$(RUN)/bin/spamd demo $(ARGS)
 
 test: $(DEV)/installed
 	$(DEV)/bin/pytest -n auto $(ARGS)
+
+# The hot loops' own tests, on a copy that has only their source.
+test-interpreted: $(DEV)/installed
+	copy=$$(mktemp -d) && trap 'rm -r $$copy' EXIT && tar -c --exclude='*.so' pyproject.toml spamd tests fixtures | tar -xC $$copy \
+	  && cd $$copy && PYTHONPATH=$$copy $(CURDIR)/$(DEV)/bin/pytest -n auto tests/bayes tests/mail tests/test_fixtures.py $(ARGS)
+
+fixtures: $(DEV)/installed
+	$(DEV)/bin/python -m tests.support.fixtures
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check
@@ -27,7 +35,7 @@ accuracy: $(DEV)/installed
 
 fuzz: $(DEV)/installed
 	$(DEV)/bin/pip install --quiet atheris
-	for target in commands data mime mailbox; do $(DEV)/bin/python -m benchmarks.fuzz $$target || exit; done
+	for target in commands data mime loops mailbox; do $(DEV)/bin/python -m benchmarks.fuzz $$target || exit; done
 
 # A compiled module would hide later changes to its source.
 .venv/%/installed: pyproject.toml hatch_build.py $(shell grep -rlx 'import cython' spamd --include='*.py')

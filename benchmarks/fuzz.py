@@ -9,16 +9,22 @@ from pathlib import Path
 
 import atheris
 
-# atheris leaks the result of each comparison of arrays, so the modules that make those run uninstrumented.
-with atheris.instrument_imports(include=["spamd"], exclude=["spamd.bayes", "spamd.mail.raw"]):
+from tests.support import interpreted
+
+# The hot loops' source shows atheris the way, and each input must give the same results compiled.
+with atheris.instrument_imports(include=["spamd"]):
+    SOURCE = interpreted.from_source()
+
+with atheris.instrument_imports(include=["spamd"]):
     from spamd.bayes.features import preload
     from spamd.config import Settings
+    from spamd.filter.envelope import Envelope, parse_ip
+    from spamd.filter.lists import ruling
     from spamd.frontends.smtp import access
     from spamd.frontends.smtp.arguments import (
         XFORWARD_ATTRIBUTES,
         Mailbox,
         attribute_commands,
-        parse_ip,
         parse_xforward,
     )
     from spamd.frontends.smtp.data import DataDecoder, stuffed
@@ -31,9 +37,11 @@ with atheris.instrument_imports(include=["spamd"], exclude=["spamd.bayes", "spam
     from spamd.mailboxes.place import Place
     from spamd.mailboxes.reports import meant_by
 
+from tests.support.fixtures import MAIL
 from tests.support.learning import EXTRACTOR
 from tests.support.mail import as_promised, mbox, message, multipart, without_ours
 
+COMPILED = interpreted.installed()
 SETTINGS = Settings(domains=("ours.example",), deny_senders=(".bad.example",), reject=True)
 STAMP = Stamp("1", "by us", "spam", 1.0, 9.0, 5.0)
 HTML = b"Content-Type: text/html; charset=utf-8\r\n\r\n<style>@media x{} .a{font:0/0 a}</style><!-- c -->"
@@ -49,7 +57,7 @@ def commands(data):
     text = data.decode("utf-8", "surrogateescape")
     if mailbox := Mailbox.parse("TO", text):
         assert mailbox.argument == text and not re.search("[\r\n\0]", text)
-        access.ruling(SETTINGS, None, mailbox.address, [mailbox.address])
+        ruling(SETTINGS, Envelope(None, "", mailbox.address, [mailbox.address]))
         if access.is_ours(SETTINGS, mailbox.address):
             assert mailbox.address.count("@") <= 1 and not re.search("[%!]", mailbox.address)
     if attributes := parse_xforward(text):
@@ -76,6 +84,10 @@ def mime(data):
     EXTRACTOR.features(read)
 
 
+def loops(data):
+    assert interpreted.results(COMPILED, data) == interpreted.results(SOURCE, data)
+
+
 def mailbox(data):
     for found in read_mailbox(io.BytesIO(data), "file", Reading(Place("folder", ("file",)), "spam")):
         is_plain = data.startswith(b"From ") and b"ustar" not in data
@@ -90,6 +102,7 @@ SEEDS = {
     commands: [b'TO:<"a b"@ours.example> SIZE=1', b"TO: a+b@x.bad.example", b"ADDR=IPv6:::1 HELO=a+20b"],
     data: [b"X-Spam-Flag: NO\r\n\r\n..a\n.\n\r"],
     mime: [MIME, multipart(MIME, HTML, kind="alternative", boundary=b"c")],
+    loops: [MIME, HTML, *(path.read_bytes() for path in MAIL)],
     mailbox: [
         mbox([MIME, message()]),
         gzip.compress(MIME),
@@ -101,6 +114,7 @@ SEEDS = {
 
 if __name__ == "__main__":
     target, seconds = next(each for each in SEEDS if each.__name__ == sys.argv[1]), [*sys.argv[2:], "600"][0]
+    assert COMPILED.tokens.IS_COMPILED or target is not loops, "the hot loops are not compiled here"
     preload()
     folder = Path(tempfile.mkdtemp(prefix="spamd-fuzz-"))  # findings stay there
     for number, seed in enumerate(SEEDS[target]):

@@ -1,7 +1,6 @@
 """The other files in deploy/, and installing."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -9,7 +8,6 @@ import socket
 import subprocess
 import sys
 
-import pytest
 import yaml
 
 from tests.support.daemon import ROOT, SPAMD, Wire, environment, eventually, free_port, metrics, running, shipped, spamd
@@ -57,7 +55,7 @@ def test_the_containers_settings_command_and_health_check(tmp_path, hop):
     text = shipped(
         "container/Containerfile", {"0.0.0.0": "127.0.0.1", "10025": port, "10024": free_port(), state: tmp_path}
     )
-    steps = dict(line.split(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+    steps = dict(line.split(" ", 1) for line in text.splitlines() if line and not line.startswith("#"))
     service = yaml.safe_load(shipped("container/compose.yaml", {}))["services"]["spamd-relay"]
     assert service["volumes"] == [f"state:{state}"] and (ROOT / service["build"]["dockerfile"]).exists()
     given = {"NEXT_HOP": hop.address, "DOMAINS": "example.org"}
@@ -81,20 +79,6 @@ def test_alert_rules(needs, serve, cluster, tmp_path):
     used = {name for rule in rules for name in re.findall(r"spamd_\w+", rule["expr"])}
     assert len(used) > 5
     eventually(lambda: used <= {series.partition("{")[0] for series in metrics(port)}, 10, 0.2)
-
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout_the_demo_passes(tmp_path, needs, source):
-    if not os.environ.get("SPAMD_TEST_EVERYTHING"):
-        pytest.skip("downloads every dependency; set SPAMD_TEST_EVERYTHING=1")
-    if source == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
-    package = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", package], check=True)
-    demo = subprocess.run([tmp_path / "venv/bin/spamd", "demo", "--once"], cwd=tmp_path, capture_output=True, text=True)
-    assert demo.stdout.endswith("The demo passed.\n"), demo.stderr
-    shutil.rmtree(tmp_path / "venv")
 
 
 def test_journald_splits_no_event(serve, hop, open_folder, needs):

@@ -24,6 +24,7 @@ class Hop:
         self.extensions, self.lmtp, self.tls = extensions, lmtp, tls
         self.script, self.commands, self.deliveries = {}, [], []
         self.connections, self.sockets, self.released = 0, set(), threading.Event()
+        self.waits = 0  # how often it has answered all that had come, and so a round trip has ended
         self.deliver = self.deliveries.append
         kind = socketserver.ThreadingUnixStreamServer if path else socketserver.ThreadingTCPServer
         options = {"daemon_threads": True, "allow_reuse_address": True, "request_queue_size": 1024}
@@ -65,7 +66,9 @@ class Hop:
         reader = connection.makefile("rb")
         connection.sendall(self._reply("CONNECT", b"", "220 hop.test"))
         mail, recipients = None, []
-        while line := reader.readline():
+        while unread := len(reader.peek()):
+            line = reader.readline()
+            self.waits += len(line) >= unread
             self.commands.append(line := line.removesuffix(b"\r\n"))
             verb = line.split()[0].decode().upper()
             offers = ["hop.test", *self.extensions, *["STARTTLS"] * bool(self.tls)]

@@ -1,0 +1,125 @@
+"""Ledgers of format 1, which release 0.1 itself wrote, open whole."""
+
+import contextlib
+import itertools
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from spamd.ledger.ledger import Ledger
+from spamd.ledger.local import LocalLedger
+from spamd.ledger.migrations import FORMAT, format_of
+from spamd.ledger.postgres import PostgreSQL
+from tests.support.daemon import Daemon, checked, environment, spamd, status_of
+from tests.support.mail import mbox, message, synthetic
+
+COLUMNS = "identity, label, weight, score, kind, anchor, origin, acted, learned, turn, history"
+KILLED_AT_STATEMENT = """
+import itertools, os, sys
+from spamd.cli.main import main
+from spamd.ledger import ledger
+
+def migrate(database, real=ledger.migrate, left=itertools.count(int(sys.argv.pop()), -1)):
+    query = database.query
+    database.query = lambda *given: query(*given) if next(left) else os.kill(os.getpid(), 9)
+    real(database)
+
+ledger.migrate = migrate
+main()
+"""
+
+
+class Site:
+    """Has lessons of every kind: bulk, relabelled, corrected and forgotten."""
+
+    def __init__(self, folder, url, released):
+        self.state, self.url, self.probe = folder / "state", url, folder / "probe"
+        self.flags = ["--state", self.state, *(["--ledger", url] if url else [])]
+        for name in ("spam", "ham"):
+            (folder / name).write_bytes(mbox(synthetic(name, n) for n in range(60)))
+        self.probe.write_bytes(mbox(synthetic(name, 900) for name in ("spam", "ham")))
+        spamd("train", "--spam", folder / "spam", "--ham", folder / "ham", *self.flags, program=released)
+        spamd("train", "--spam", "-", *self.flags, input=synthetic("ham", 0), program=released)
+        spamd("forget", "-", *self.flags, input=synthetic("ham", 1), program=released)
+        lines = spamd("check", "--json", self.probe, *self.flags, program=released).stdout.splitlines()
+        self.scores = [json.loads(line)["score"] for line in lines]
+
+    def ledger(self):
+        ledger = Ledger(PostgreSQL(self.url)) if self.url else LocalLedger(self.state / "ledger.sqlite")
+        return contextlib.closing(ledger)
+
+    def assert_whole(self, *flags):
+        flags = flags or self.flags
+        assert status_of(*flags[1:])["lessons"] == {"spam": 61, "ham": 58}
+        assert [line["score"] for line in checked(*flags[1:], self.probe)] == pytest.approx(self.scores, abs=0.01)
+
+
+def rows(ledger):
+    lessons, texts = (
+        ledger.database.query(f"SELECT {sql} ORDER BY 1") for sql in (f"{COLUMNS} FROM lessons", "* FROM texts")
+    )
+    return lessons, texts, ledger.head().slope, ledger.head().intercept
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def site(request, tmp_path, released):
+    cluster = request.getfixturevalue("cluster") if request.param == "postgresql" else None
+    return Site(tmp_path, cluster and cluster.url(cluster.new_database()), released)
+
+
+def test_a_kill_at_any_statement_leaves_format_1_and_the_next_start_finishes(site):
+    with site.ledger() as ledger:
+        before, head = rows(ledger), ledger.head()
+        if site.url:
+            shutil.rmtree(site.state)  # or every kill would fall in the replica's migration
+            spamd("status", "--state", site.state, "--ledger", "postgresql://127.0.0.1:9/none")
+        for statement in itertools.count():
+            argv = [sys.executable, "-c", KILLED_AT_STATEMENT, "status", *site.flags, str(statement)]
+            status = subprocess.run(argv, env=environment(), capture_output=True).returncode
+            if format_of(ledger.database) == FORMAT:
+                break
+            assert status == -signal.SIGKILL and rows(ledger) == before
+        assert statement > 5 and (rows(ledger), ledger.head()) == (before, head)
+    site.assert_whole()
+
+
+def test_several_commands_at_once_migrate_it_once(site):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: site.assert_whole(), range(4)))
+    assert spamd("forget", "-", *site.flags, input=synthetic("spam", 3)).stdout.startswith("1 forgotten")
+
+
+def test_its_backup_is_restored_and_left_as_it_was(site, released, tmp_path):
+    spamd("backup", backup := tmp_path / "backup", *site.flags, program=released)
+    content = backup.read_bytes()
+    spamd("restore", backup, "--state", tmp_path / "new")
+    site.assert_whole("--state", tmp_path / "new")
+    with site.ledger() as old, contextlib.closing(LocalLedger(tmp_path / "new/ledger.sqlite")) as new:
+        assert rows(new) == rows(old)
+    spamd("restore", backup, "--replace", *site.flags)
+    site.assert_whole()
+    assert backup.read_bytes() == content
+
+
+def test_format_2_has_room_for_owners_and_settled_lessons(site):
+    site.assert_whole()
+    with site.ledger() as ledger, ledger.writing():
+        assert ledger.database.query("SELECT DISTINCT owner, settled FROM lessons") == [("", 0)]
+        for owner in ("a@example.org", "b@example.org"):
+            ledger.database.query("INSERT INTO lessons (identity, owner, settled) VALUES ('same', ?, 1)", owner)
+
+
+def test_a_host_that_is_not_yet_upgraded_relays_on_and_keeps_its_corrections(cluster, released, tmp_path, hop, serve):
+    site = Site(tmp_path, url := cluster.url(cluster.new_database()), released)
+    with Daemon(site.state, hop.address, "--ledger", url, program=released) as old:
+        spamd("train", "--ham", "-", "--state", tmp_path / "upgraded", "--ledger", url, input=message(id="new"))
+        old.drop("spam", "waits", message(id="old"))
+        assert "newer release" in old.wait_for("ledger_failed")["error"]
+        assert old.send(synthetic("spam", 900))["action"] == "tagged" and not old.events("learned")
+    serve("--ledger", url, state=site.state).wait_for("learned")
+    assert status_of(tmp_path / "upgraded", "--ledger", url)["lessons"] == {"spam": 62, "ham": 59}
