@@ -16,6 +16,7 @@ from multiprocessing.process import BaseProcess
 
 from spamd import __version__
 from spamd.bayes.features import preload
+from spamd.bayes.tokens import IS_COMPILED
 from spamd.config import SPECS, Settings
 from spamd.daemon import learner, worker
 from spamd.daemon.child import Child
@@ -136,6 +137,7 @@ class Supervisor:
             method=settings.method,
             reject_score=self._reject_score(),
             version=__version__,
+            compiled=IS_COMPILED,
             pid=os.getpid(),
         )
         _notify("READY=1")

@@ -7,7 +7,7 @@ _CLOCK_STEP = 0.002  # how early the loop can fire a timer
 
 
 class Deadline:
-    """One timer that is moved on when it fires, in place of a new one for each command, chunk and reply."""
+    """One timer that is moved on when it fires, in place of a new one for each reply."""
 
     def __init__(self, expire: Callable[[], None]) -> None:
         self._loop, self._expire = asyncio.get_running_loop(), expire

@@ -12,13 +12,11 @@ from collections.abc import Awaitable, Callable
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
-import aiosmtpd.smtp
 from aiosmtpd.proxy_protocol import V2_CMD
 from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
 
 from spamd.frontends.smtp import replies
 from spamd.frontends.smtp.data import DataDecoder
-from spamd.frontends.smtp.deadline import Deadline
 from spamd.frontends.smtp.replies import Reply
 from spamd.log import fault, log
 
@@ -31,9 +29,9 @@ _REPLIES_A_TURN = 64  # to pipelined commands, before other sessions are heard
 _CHUNK = 1 << 18
 _RCPT = re.compile(rb"RCPT ([^\r\n]{1,%d}+)\r\n" % (LONGEST_COMMAND - 10), re.I)
 
+# They would show commands and exceptions, outside our own log.
 logging.getLogger("mail.log").disabled = True
 logging.getLogger("mail.debug").disabled = True
-aiosmtpd.smtp.sanitized_log = lambda *_, **__: None  # it prepares each command for that log, twice
 
 
 class _NoHooks:
@@ -47,7 +45,9 @@ class Protocol(SMTP):
     command_size_limits: dict[str, int] = collections.defaultdict(lambda: LONGEST_COMMAND)  # noqa: RUF012
 
     def __dir__(self) -> list[str]:
-        return []  # SMTP.__init__ would inspect every attribute, twice a connection, to find the commands
+        # Only for speed, with `_NoHooks` and `_command`: SMTP.__init__ would inspect every attribute to find the
+        # commands. Without these, relaying costs a fifth more CPU when each message has a connection of its own.
+        return []
 
     def __init__(self, hostname: str, tls: ssl.SSLContext | None, idle_timeout: float, lmtp: bool) -> None:
         super().__init__(
@@ -61,8 +61,6 @@ class Protocol(SMTP):
         )
         self._smtp_methods = cast(Any, SimpleNamespace(get=self._command))
         self.waiting = False  # for the next hop, which is not the client's idleness
-        self._deadline = Deadline(self._time_out)
-        self._timeout_handle = cast(Any, self._deadline)  # which aiosmtpd cancels when the connection is lost
         self._unsent: list[bytes] = []
         self._replies = 0
         self.said_all = False
@@ -96,10 +94,7 @@ class Protocol(SMTP):
     def _set_rset_state(self) -> None:
         self.transaction_over()
 
-    def _reset_timeout(self, duration: float | None = None) -> None:
-        self._deadline.allow(duration or self._timeout_duration)
-
-    def _time_out(self) -> None:
+    def _timeout_cb(self) -> None:
         if self.waiting:
             self._reset_timeout()
         else:
