@@ -48,7 +48,7 @@ def _installation() -> Finding:
         return Finding("ok", "the hot loops are compiled")
     install = f"{sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir ."
     advice = f"Run `apt install gcc python3-dev`, and in the checkout `{install}`. Then restart the daemon"
-    return Finding("note", "the hot loops run interpreted: the results are the same, at 20 times the CPU", advice)
+    return Finding("note", "the hot loops run interpreted: the results are the same, at ten times the CPU", advice)
 
 
 def _configuration(settings: Settings) -> Iterator[Finding]:
