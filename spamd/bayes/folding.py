@@ -20,7 +20,7 @@ _INVISIBLE = re.compile(
 _JAMO = re.compile("[\u1100-\u11ff]")  # like marks, they join the letter before them
 _NORMALISED_AT_ONCE = 256  # normalising is quadratic in a run of combining marks
 _PIECE = re.compile(rf".{{1,{_NORMALISED_AT_ONCE}}}(?<=\s)|.{{1,{_NORMALISED_AT_ONCE}}}", re.S)
-_PLAIN_GAP = cython.declare(cython.Py_ssize_t, 16)  # characters; a shorter one is not worth ending a stretch for
+_SHORT_GAP = cython.declare(cython.Py_ssize_t, 16)  # characters of ASCII that are not worth ending a stretch for
 
 # By code point, filled as characters turn up: going through all of Unicode would add a second to every start.
 _PLAIN, _SPECIAL = 1, 2
@@ -31,22 +31,24 @@ def fold(text: str) -> str:
     """Lower-case, drop invisible characters, fold look-alike letters, and cut scripts without spaces into words."""
     if text.isascii():
         return text.lower()
-    # Most characters need only lower-casing, and the rest cost twenty times as much. So those go in stretches.
+    # ASCII is lower-cased ten times as quickly as other text, and that four times as quickly as special characters
+    # are folded. So the words that are not ASCII are taken apart from the rest, in stretches.
     text = text.replace("\xa0", " ")
     pieces = []
     done = word_start = 0
-    at = start = last_special = -1
+    at = start = last_other = -1
+    is_special: cython.bint = False
     for character in text + " ":
         at += 1
         if character <= " ":
-            if start >= 0 and (at - last_special > _PLAIN_GAP or at == len(text)):
+            if start >= 0 and (at - last_other > _SHORT_GAP or at == len(text)):
                 pieces.append(text[done:start].lower())
-                pieces.append(_fold_special(text[start:at]))
-                done, start = at, -1
+                pieces.append(_fold_special(text[start:at]) if is_special else text[start:at].lower())
+                done, start, is_special = at, -1, False
             word_start = at
-        elif character > "\x7f" and not _is_plain(ord(character)):
-            start = word_start if start < 0 else start
-            last_special = at
+        elif character > "\x7f":
+            start, last_other = word_start if start < 0 else start, at
+            is_special = is_special or not _is_plain(ord(character))
     pieces.append(text[done:].lower())
     return "".join(pieces)
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import io
+import math
 import os
 import shutil
 import stat
 import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import Collection, Iterator
 from functools import lru_cache, partial
 from itertools import islice
@@ -83,18 +83,23 @@ def describe(error: OSError) -> str:
     return error.strerror or cause(error)
 
 
-def list_files(named: str, apart: Collection[str] = ()) -> Iterator[Source]:
-    """Each file at a path that a user named. Nothing at or below the real paths in `apart`."""
+def list_files(
+    named: str, apart: Collection[str] = (), *, most_entries: int | None = None, most_folders: float = math.inf
+) -> Iterator[Source]:
+    """Each file at a path that a user named. Nothing at or below the real paths in `apart`.
+
+    With limits on the entries of each folder, and on the folders, it gives a sample.
+    """
     if not os.path.isdir(named):
         yield Source(named)
         return
     root = os.path.realpath(named)
     folders = [(named, root)]
-    while folders:
+    while folders and (most_folders := most_folders - 1) >= 0:
         folder, real = folders.pop()
         try:
             with os.scandir(folder) as listing:
-                entries = {entry.name: entry for entry in listing}
+                entries = {entry.name: entry for entry in islice(listing, most_entries)}
         except OSError:
             yield Source(folder, named, root)
             continue
@@ -122,18 +127,11 @@ def has_mail(folder: str) -> bool:
 @lru_cache(maxsize=16)
 def _has_mail(folder: str, _moment: int) -> bool:
     """By the first few files of each of its folders."""
-    heads: list[bytes] = []
-    folders = deque([folder])
-    for _ in range(PEEKED_FILES):
-        if not folders or len(heads) > PEEKED_FILES:
-            break
-        with contextlib.suppress(OSError), os.scandir(folders.popleft()) as listing:
-            for entry in islice(listing, PEEKED_FILES // 4):
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                elif entry.is_file(follow_symlinks=False) and not is_leftover(entry.name):
-                    with contextlib.suppress(OSError), open_regular(entry.path) as file:
-                        heads.append(file.read(PEEKED_BYTES))
+    heads = []
+    for source in islice(list_files(folder, most_entries=PEEKED_FILES // 4, most_folders=PEEKED_FILES), PEEKED_FILES):
+        if not source.within:
+            with contextlib.suppress(OSError), open_regular(source.path) as file:
+                heads.append(file.read(PEEKED_BYTES))
     return holds_mail(heads)
 
 
