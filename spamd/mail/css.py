@@ -13,7 +13,8 @@ _ATTRIBUTES = cython.declare(
 )
 _AT_RULE = re.compile(r"@[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})\s*+([a-z%]*+)")
-_PIXELS_IN = {"em": 16, "rem": 16, "%": 0.16, "pt": 4 / 3, "mm": 3.8, "cm": 38, "in": 96}
+_IS_INVISIBLE = {"hidden": True, "collapse": True, "visible": False, "initial": False}
+_PIXELS_IN = {"": 1, "px": 1, "em": 16, "rem": 16, "%": 0.16, "pt": 4 / 3, "mm": 3.8, "cm": 38, "in": 96}
 _EXTENTS = ("height", "max-height", "width", "max-width")
 _PRESENTATION = (("color", "color"), ("text", "color"), ("bgcolor", "background"), ("background", "background-image"))
 _OFFSETS = ("left", "top", "text-indent", "margin-left")
@@ -137,7 +138,7 @@ def effect_of(style: str) -> Effect:
     behind = declared.get("background-image") or declared.get("background-color") or declared.get("background", "")
     return (
         gone,
-        declared["visibility"] != "visible" if "visibility" in declared else None,
+        _IS_INVISIBLE.get(declared.get("visibility", "")),
         _pixels(size) < 3 if size else None,
         _colour(declared["color"]) if "color" in declared else None,
         None if behind in ("", "none", "transparent", "inherit") else _colour(behind),
@@ -156,7 +157,10 @@ def _least(declared: dict[str, str], names: tuple[str, ...]) -> float:
 @lru_cache(maxsize=512)
 def _pixels(value: str) -> float:
     length = _LENGTH.match(value)
-    return float(length[1]) * _PIXELS_IN.get(length[2], 1) if length else math.inf
+    if not length:
+        return math.inf
+    number = float(length[1])
+    return number * _PIXELS_IN[length[2]] if length[2] in _PIXELS_IN else math.inf if number else 0.0
 
 
 @lru_cache(maxsize=512)

@@ -6,6 +6,7 @@ from spamd.mail import css
 
 _VOID = frozenset({"!", "?", "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "wbr"})
 _CLOSED_BY_NEXT = frozenset({"p", "li", "td", "th", "tr", "dd", "dt", "option"})
+_UNKNOWN_COLOUR = "?"  # of text that is given none: a rule that we do not understand may set it
 _MOST_OPEN = cython.declare(cython.int, 256)
 _MOST_TAGS = 20_000
 _MOST_STYLING = 500_000  # characters of the styles of distinct tags
@@ -15,8 +16,9 @@ _MOST_STYLING = 500_000  # characters of the styles of distinct tags
 class _Step:
     """What a tag does: it closes an element, opens one with an effect, or neither."""
 
-    closes: str
-    opens: str
+    closes: cython.int  # the number of an element's name, or 0
+    opens: cython.int
+    is_link: cython.bint
     ends_its_like: cython.bint  # as one paragraph ends the last
     effect: tuple[bool, bool | None, bool | None, str | None, str | None]  # a css.Effect
 
@@ -25,7 +27,7 @@ class _Step:
 class _Element:
     """One that is open, with what it hands down to the text inside it."""
 
-    name: str
+    name: cython.int
     parent: "_Element"
     depth: cython.int
     gone: cython.bint
@@ -42,6 +44,7 @@ class Hiding:
     def __init__(self) -> None:
         self._tags_left = _MOST_TAGS
         self._styling_left = _MOST_STYLING
+        self._numbers: dict[str, int] = {}  # of names, since numbers are far quicker to compare
 
     def blank(self, texts: list[str], tags: list[int], distinct: list[str], names: list[str], sheet: str) -> None:
         """Text and tags take turns. Each tag is a place in `distinct`, which is in the order of first use."""
@@ -62,20 +65,22 @@ class Hiding:
 
     def _step(self, tag: str, name: str, rules: dict[str, str]) -> _Step:
         step: _Step = _Step()
-        step.closes, step.opens, step.ends_its_like, step.effect = "", "", name in _CLOSED_BY_NEXT, css.NO_EFFECT
+        step.closes, step.opens, step.ends_its_like, step.effect = 0, 0, name in _CLOSED_BY_NEXT, css.NO_EFFECT
+        step.is_link = name == "a"
+        number = self._numbers.setdefault(name.removeprefix("/"), len(self._numbers) + 1)
         if name.startswith("/"):
-            step.closes = name[1:]
+            step.closes = number
         elif name not in _VOID:
             style = css.style_of(tag, name, rules)
             self._styling_left -= len(style)
-            step.opens, step.effect = name, css.effect_of(style)
+            step.opens, step.effect = number, css.effect_of(style)
         return step
 
 
 @cython.cfunc
 def _page() -> _Element:
     page: _Element = _Element()
-    page.name, page.depth, page.colour, page.background = "", 0, "black", "white"
+    page.name, page.depth, page.colour, page.background = 0, 0, _UNKNOWN_COLOUR, "white"
     page.gone = page.invisible = page.tiny = page.hides = False
     return page
 
@@ -101,6 +106,7 @@ def _opened(parent: _Element, step: _Step) -> _Element:
     new.gone = parent.gone or gone
     new.invisible = parent.invisible if invisible is None else invisible
     new.tiny = parent.tiny if tiny is None else tiny
-    new.colour, new.background = colour or parent.colour, background or parent.background
+    new.colour = colour or (_UNKNOWN_COLOUR if step.is_link else parent.colour)  # a link has its own
+    new.background = background or parent.background
     new.hides = new.gone or new.invisible or new.tiny or new.colour in (new.background, "transparent")
     return new

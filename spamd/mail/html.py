@@ -3,7 +3,6 @@
 import re
 from functools import lru_cache
 from html import unescape
-from sys import intern
 from typing import NamedTuple
 
 import cython
@@ -73,7 +72,7 @@ class _Page:
         if place is None:
             place = self._places[tag] = len(self.distinct)
             self.distinct.append(lowered := tag.lower())
-            self.names.append(intern(_name(lowered)))
+            self.names.append(_name(lowered))
         return place
 
     @cython.cfunc
@@ -135,7 +134,12 @@ def unescaped(text: str) -> str:
     for at in range(1, len(pieces)):
         piece: str = pieces[at]
         end = piece.find(";", 0, _LONGEST_REFERENCE) + 1
-        pieces[at] = _remembered(piece[:end]) + piece[end:] if end else _resolved(piece)
+        if end:
+            pieces[at] = _remembered(piece[:end]) + piece[end:]
+        elif len(piece) <= _LONGEST_REFERENCE:
+            pieces[at] = _remembered(piece)
+        else:
+            pieces[at] = _resolved(piece)
     return "".join(pieces)
 
 

@@ -19,6 +19,10 @@ from spamd.mail.html import render
         ('<p style="display:none;display:block">last wins</p>', "last wins"),
         ("<style>@media print {.a {display:none}}</style><p class=a>screen</p>", "screen"),
         ('<input type="hidden" name=a>form', "form"),
+        *((f'<p style="visibility:{value}">seen', "seen") for value in ("inherit", "initial", "show", "")),
+        *((f'<p style="font-size:{size}">seen', "seen") for size in ("2vw", "2ex", "1pc")),
+        ("<body bgcolor=black text=black>unseen<a href=x>link</a>", "link"),
+        ('<style>.x b {color:#ccc}</style><td class=x style="background:#000"><b>by a rule', "by a rule"),
         ('<p style="display:none">unclosed<p>next paragraph', "next paragraph"),
     ],
 )
@@ -33,7 +37,15 @@ def test_visible_text(html, seen):
             f'<div style="{style}">'
             for style in (
                 *("display:none", "DISPLAY : NONE !important", "visibility:hidden", "opacity:0", "font-size:0"),
-                *("font-size: 1px", "font-size:0.1em", "font:0/0 a", "color:#FFF", "color: rgb(255, 255, 255)"),
+                *(
+                    "font-size: 1px",
+                    "font-size:0vw",
+                    "visibility:collapse",
+                    "font-size:0.1em",
+                    "font:0/0 a",
+                    "color:#FFF",
+                    "color: rgb(255, 255, 255)",
+                ),
                 *("color:red;background:red", "position:absolute;left:-9999px", "max-height:0;overflow:hidden"),
                 *("color:transparent", "color:#fefefe", "color:rgba(0,0,0,0)", "display:/**/none"),
             )

@@ -35,7 +35,8 @@ _WORDS = """a to the Sale! x.y 42 snake_case it's café STRAßE İ ΟΔΟΣ жу
 _TAGS = """p /p div /div b /b td br img li style /style title /title script /script !-- made-up font /font a /a ?xml"""
 _STYLES = """display:none display:block opacity:0 opacity:.5 font-size:0 font-size:2pt font-size:3px font:0/0 color:#fff
     color:rgb(250,250,250) color:red background:red background-color:#000 color:transparent left:-999px
-    visibility:hidden visibility:visible overflow:hidden max-height:0 width:1px text-indent:-90em /*x*/"""
+    visibility:hidden visibility:inherit font-size:2vw
+    visibility:visible overflow:hidden max-height:0 width:1px text-indent:-90em /*x*/"""
 _HEADERS = "to received x-mailer subject status x-spam-flag x-mozilla-keys list-id delivered-to x-virus-scanned"
 
 
@@ -77,12 +78,13 @@ def _digest(messages):
 
 
 def _digest_of_tables():
-    """No sample can hold every word that a table lists."""
+    """Of every number and string in the source: no sample can hold each word of a table, or lie at each limit."""
     constants = set()
     for module in _TOKENIZER:
-        for statement in ast.parse((ROOT / f"spamd/{module}.py").read_text()).body:
-            if isinstance(statement, ast.Assign) and (name := ast.unparse(statement.targets[0])).isupper():
-                constants |= {f"{name} {node.value!a}" for node in ast.walk(statement) if type(node) is ast.Constant}
+        nodes = list(ast.walk(ast.parse((ROOT / f"spamd/{module}.py").read_text())))
+        docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+        values = [node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+        constants |= {f"{module} {value!a}" for value in values if value != ""}
     return xxhash.xxh3_64_hexdigest(repr(sorted(constants)).encode())
 
 
