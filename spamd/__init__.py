@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 
 def __getattr__(name: str) -> Callable[[str], list[str]]:

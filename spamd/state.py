@@ -62,6 +62,9 @@ class State:
     def is_read_only(self) -> bool:
         return self.root.is_dir() and bool(os.statvfs(self.root).f_flag & os.ST_RDONLY)
 
+    def is_full(self) -> bool:
+        return self.root.is_dir() and not os.statvfs(self.root).f_bavail
+
     def is_served(self) -> bool:
         with self.lock("daemon", wait=False) as got:
             return not got

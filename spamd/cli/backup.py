@@ -7,7 +7,7 @@ import click
 from spamd.cli.options import Flags, settings_of, with_settings
 from spamd.cli.output import say, warn
 from spamd.cli.teach import say_lessons
-from spamd.feedback.receipts import issue_former_receipts
+from spamd.feedback.receipts import former_receipts
 from spamd.learning import backups
 from spamd.learning.opening import store_of
 from spamd.ledger.backup import write_backup
@@ -20,11 +20,10 @@ from spamd.wording import plural
 @with_settings()
 def backup(file: Path, **flags: Flags) -> None:
     with store_of(settings_of(flags)) as store:
-        backups.prepare(store, file)
+        backups.check_target(store, file)
         if store.replica_only:
             warn("without --ledger, this saves this host's copy of the shared ledger")
-        issue_former_receipts(store, Seen(store.local, store.state.feedback))
-        size = write_backup(store.truth, file)
+        size = write_backup(store.truth, file, former_receipts(store.settings, Seen(store.local, store.state.feedback)))
     say(f"Saved {plural(size, 'lesson')} in {file}")
 
 

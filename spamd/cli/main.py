@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 import sys
+from itertools import pairwise, takewhile
 from typing import NoReturn
 
 import click
@@ -48,6 +49,18 @@ class _Commands(click.Group):
         gc.enable()
         command.help = f"{summary}.\n\n{command.help or ''}"
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Where a shell variable was empty, click would take the next flag for the value."""
+        name, command, words = super().resolve_command(ctx, args)
+        options = [param for param in command.params if isinstance(param, click.Option)] if command else []
+        need_values = {flag for option in options if not option.is_flag for flag in option.opts}
+        for word, following in pairwise([*takewhile("--".__ne__, words), "--"]):
+            if word in need_values and following.startswith("--"):
+                raise SpamdError(f"{word} needs a value (see `spamd {name} --help`)")
+        return name, command, words
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -143,7 +143,8 @@ def say_lessons(store: Store) -> None:
 @click.option("--dry-run", is_flag=True, help="Only list what would be undone")
 @with_settings()
 def rollback(since: float, dry_run: bool, **flags: Flags) -> None:
-    with for_teaching(settings_of(flags)) as store:
+    settings = settings_of(flags)
+    with for_judging(settings, warn) if dry_run else for_teaching(settings) as store:
         reversals, forgotten = roll_back(store, since, dry_run=dry_run)
         if dry_run and reversals:
             rows = [

@@ -42,6 +42,8 @@ def reported(state: State) -> list[str]:
     """By the daemon that is serving, if there is one."""
     with contextlib.suppress(OSError):
         if state.is_served():
+            if not (state.health.exists() or state.is_read_only()):
+                return ["The daemon that is running is of an earlier release: restart it"]
             return list(filter(None, state.health.read_text().rstrip().split("\n")))
     return []
 

@@ -52,6 +52,7 @@ class _Learner:
         self._stopping = False
         self._settings = child.settings
         self._store = Store(child.settings, model)
+        self._store.migrate(self._store.local)
         self._review = Review(self._store)
         self._feedback = Feedback(self._store, child.tally, self._wake.set)
         self._quarantine = Quarantine(self._store.state)
@@ -111,6 +112,7 @@ class _Learner:
         if followed := store.follow():
             log.info("followed", lessons=followed, revision=store.local.head().revision)
         if not self._adopted:
+            store.migrate(store.truth)
             with store.locked():
                 store.workbench.discard_others()
             store.local.file.scrub(0.02)  # in case the last learner did not get to it

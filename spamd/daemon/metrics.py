@@ -88,6 +88,7 @@ def run(child: Child, model: Model) -> None:
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
+                self.path = path  # there is no choosing among our metrics
                 super().do_GET()
             elif path == "/health":
                 health = daemon.health()

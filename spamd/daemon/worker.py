@@ -18,7 +18,7 @@ from spamd.state import State
 
 
 def run(child: Child, model: Model) -> None:
-    sys.setswitchinterval(0.001)  # how long the thread that scores a large message can keep the loop waiting
+    sys.setswitchinterval(0.001)  # so that the loop gets its turn between the compiled calls of the scoring thread
     uvloop.run(_serve(child, model))
 
 

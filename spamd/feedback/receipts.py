@@ -9,6 +9,7 @@ import os
 import xxhash
 
 from spamd.batches import batches
+from spamd.config import Settings
 from spamd.feedback.roots import find_roots, root_of
 from spamd.learning.store import Store
 from spamd.ledger.seen import Seen
@@ -20,14 +21,20 @@ def receipts_for(identity: str, label: str, key: str) -> tuple[str, str]:
     return xxhash.xxh3_128_hexdigest(name)[:24], xxhash.xxh3_128_hexdigest(anonymous)[:24]
 
 
-def issue_former_receipts(store: Store, seen: Seen) -> None:
+def former_receipts(settings: Settings, seen: Seen) -> list[str]:
     """Release 0.1 kept none, but it did note what each file had taught."""
-    if files := seen.without_receipts():
-        roots = {root.path: root for root in find_roots(store.settings)}
-        for some in batches(files, 1000):
+    files = seen.without_receipts()
+    roots = {root.path: root for root in find_roots(settings)} if files else {}
+    receipts = []
+    for key, identities in files:
+        if root := root_of(key, roots):
+            receipts += [each for identity in identities for each in receipts_for(identity, root.label, key)]
+    return receipts
+
+
+def issue_former_receipts(store: Store, seen: Seen) -> None:
+    if receipts := former_receipts(store.settings, seen):
+        for some in batches(receipts, 5000):
             with store.truth.writing():
-                for key, identities in some:
-                    if root := root_of(key, roots):
-                        issued = [each for identity in identities for each in receipts_for(identity, root.label, key)]
-                        store.truth.store_receipts(issued)
+                store.truth.store_receipts(some)
         seen.note_receipts()

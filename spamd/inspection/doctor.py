@@ -6,6 +6,7 @@ import glob
 import os
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from spamd.bayes.tokens import IS_COMPILED
 from spamd.config import Settings
@@ -46,7 +47,8 @@ def findings(load_settings: Callable[[], Settings]) -> Iterator[Finding]:
 def _installation() -> Finding:
     if IS_COMPILED:
         return Finding("ok", "the hot loops are compiled")
-    install = f"{sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir ."
+    how = "." if Path(__file__).is_relative_to(sys.prefix) else "--editable ."
+    install = f"{sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir {how}"
     advice = f"Run `apt install gcc python3-dev`, and in the checkout `{install}`. Then restart the daemon"
     return Finding("note", "the hot loops run interpreted: the results are the same, at ten times the CPU", advice)
 
@@ -118,7 +120,8 @@ def _permissions(store: Store) -> Iterator[Finding]:
 
 
 def _model(store: Store) -> Iterator[Finding]:
-    store.follow()
+    if store.local.is_prepared():
+        store.follow()
     with copy_of(store) as copy:  # so that corrections need not wait for the recount
         digest, lessons = copy.counts.digest, copy.counts.lessons
         copy.rebuild()

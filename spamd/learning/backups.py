@@ -14,7 +14,7 @@ from spamd.state import State
 from spamd.wording import plural
 
 
-def prepare(store: Store, target: Path) -> None:
+def check_target(store: Store, target: Path) -> None:
     """Refuses a backup that would be worthless, or would do harm."""
     if target.is_dir() or not target.parent.is_dir():
         raise SpamdError(f"{target}: expected a file name in a folder that exists")
@@ -22,7 +22,6 @@ def prepare(store: Store, target: Path) -> None:
         raise SpamdError(f"{target} is the ledger itself")
     if not store.truth.revision():
         raise SpamdError(f"{store.truth.name} has never held a lesson: is it the right ledger?")
-    store.truth.prepare()
 
 
 def restore(settings: Settings, path: Path, say: Callable[[str], None], *, replace: bool) -> Store:
@@ -33,9 +32,10 @@ def restore(settings: Settings, path: Path, say: Callable[[str], None], *, repla
         if replace:
             _clear_the_way(settings, say)
         with contextlib.closing(Store(settings)) as store:
-            store.truth.prepare()
-            if (size := store.truth.size()) and not replace:
+            if not replace and store.truth.exists() and (size := store.truth.size()):
                 raise SpamdError(f"{store.truth.name} holds {plural(size, 'lesson')}; --replace discards them")
+            store.migrate(store.local)
+            store.migrate(store.truth)
             store.replace_with(backup)
     return store
 

@@ -25,6 +25,7 @@ def store_of(settings: Settings, *, writing: bool = False) -> Iterator[Store]:
 @contextlib.contextmanager
 def for_teaching(settings: Settings) -> Iterator[Store]:
     with store_of(settings, writing=True) as store:
+        store.migrate(store.local)
         store.load()
         _bring_up_to_date(store)
         yield store
@@ -36,7 +37,8 @@ def for_judging(settings: Settings, warn: Callable[[str], None]) -> Iterator[Sto
     with store_of(settings) as store:
         store.load()
         try:
-            _bring_up_to_date(store)
+            if store.local.is_prepared():
+                _bring_up_to_date(store)
         except LedgerError as error:
             warn(f"using this host's last copy of the ledger: {error}")
         yield store

@@ -24,6 +24,7 @@ def _elsewhere(settings: Settings) -> Iterator[Settings]:
 @contextlib.contextmanager
 def _opened(settings: Settings, cache_bytes: int, workbench: type[Workbench]) -> Iterator[Store]:
     with contextlib.closing(Store(settings, cache_bytes=cache_bytes, durable=False, workbench=workbench)) as store:
+        store.migrate(store.local)
         store.load()
         yield store
 
@@ -48,9 +49,9 @@ def copy_of(store: Store) -> Iterator[Store]:
 
 @contextlib.contextmanager
 def readable(settings: Settings) -> Iterator[Settings]:
-    """The settings for a copy of the state folder, if that is read-only: SQLite writes even in order to read."""
+    """The settings for a copy of the state folder, if that is read-only or full: SQLite writes in order to read."""
     state = State(settings)
-    if not state.is_read_only():
+    if not (state.is_read_only() or (state.is_full() and not state.is_served())):
         yield settings
         return
     with _elsewhere(settings) as alone:

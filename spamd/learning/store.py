@@ -22,7 +22,9 @@ from spamd.ledger.former import FormerIdentities
 from spamd.ledger.ledger import Ledger
 from spamd.ledger.lesson import Head
 from spamd.ledger.local import LocalLedger, has_history
+from spamd.ledger.migrations import FORMAT
 from spamd.ledger.replica import differences
+from spamd.log import log
 from spamd.mail.message import Message
 from spamd.state import State
 
@@ -42,7 +44,7 @@ class Store:
         self.state = State(settings)
         self.workbench = workbench(self.state, self.model)
         self.cache = FeatureCache(self.model.extractor, cache_bytes)
-        self._has_verified = self._has_followed = False
+        self._has_verified = False
         self.rebuilds = 0
         self.unerased = False  # text that was taken back is still on the disk
         self.replica_only = not settings.ledger and has_history(self.state.replica)
@@ -57,7 +59,7 @@ class Store:
             if not path.exists():
                 os.close(self.state.open(path))
             self.local = LocalLedger(path, durable=durable)
-            if not self.local.is_prepared():
+            if not self.local.exists():
                 with self._turn():
                     self.local.prepare()
         self.former = FormerIdentities(self.local)
@@ -73,6 +75,13 @@ class Store:
     def close(self) -> None:
         self.local.close()
         self.truth.close()
+
+    def migrate(self, ledger: Ledger) -> None:
+        """For those who will write. Readers leave an earlier format as it is: an earlier release may still need it."""
+        if not ledger.is_prepared():
+            with _translated(), self._turn():
+                ledger.prepare()
+            log.info("migrated", ledger=ledger.name, format=FORMAT)
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[Edit]:
@@ -187,17 +196,16 @@ class Store:
         if not self.shared:
             return 0
         changed, is_level = 0, False
-        with contextlib.suppress(LedgerError):  # a connection that the server has dropped
-            is_level = self._has_followed and self.shared.head() == self.local.head()
+        with contextlib.suppress(LedgerError):  # a new database, or a connection that the server has dropped
+            is_level = self.shared.head() == self.local.head()
         if not is_level:
             if not self.shared.revision() and self.local.head().revision:
                 # This host's copy may be the last one.
                 raise LedgerError(f"{self.shared.name} is empty, but had lessons: load a backup with `restore`")
-            self.shared.prepare()
-            if self.shared.head() != self.local.head():
-                with self.locked(), self._undoing():
-                    changed = self._catch_up()
-        self._has_followed = True
+            if not self.shared.exists():
+                self.shared.prepare()
+            with self.locked(), self._undoing():
+                changed = self._catch_up()
         self.state.note_contact()
         return changed
 

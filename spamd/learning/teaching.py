@@ -194,20 +194,20 @@ class Reversal(NamedTuple):
 def roll_back(store: Store, since: float, *, dry_run: bool) -> tuple[list[Reversal], int]:
     """Undo what was taught from `since` on. Also counts the lessons forgotten since, whose text is gone for good."""
     recent = store.local.taught_since(since)
+    live = [lesson for lesson in recent if lesson.label is not None]
+    if dry_run:
+        return [Reversal(lesson, _as_before(lesson, since).label) for lesson in live], len(recent) - len(live)
     reversals = []
     # In short transactions, which a shared ledger allows. A rollback that is cut short can be run again.
-    for batch in batches((lesson.identity for lesson in recent if lesson.label is not None), 500):
+    for batch in batches((lesson.identity for lesson in live), 500):
         with store.editing() as edit:
             edit.fetch(batch)
             for lesson in map(edit.get, batch):
                 if lesson and lesson.label is not None:
-                    restored = _as_before(lesson, since)
+                    edit.put(restored := _as_before(lesson, since))
                     reversals.append(Reversal(lesson, restored.label))
-                    if not dry_run:
-                        edit.put(restored)
-            if not dry_run:
-                owe(edit, store.counts, sum(store.counts.lessons))  # the others were weighed against the bad ones
-    return reversals, sum(lesson.label is None for lesson in recent)
+            owe(edit, store.counts, sum(store.counts.lessons))  # the others were weighed against the bad ones
+    return reversals, len(recent) - len(live)
 
 
 def _as_before(lesson: Lesson, since: float) -> Lesson:

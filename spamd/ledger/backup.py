@@ -12,8 +12,8 @@ from spamd.ledger.local import LocalLedger
 from spamd.mail.message import Message
 
 
-def write_backup(source: Ledger, target: Path) -> int:
-    """Returns the number of lessons."""
+def write_backup(source: Ledger, target: Path, receipts: list[str]) -> int:
+    """With some receipts that the ledger does not have yet. Returns the number of lessons."""
     # A draft beside it, so that a failure leaves the last good backup in place.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".spamd-backup-") as folder:
         draft = Path(folder) / "ledger"
@@ -22,6 +22,7 @@ def write_backup(source: Ledger, target: Path) -> int:
             backup.prepare()
             with source.reading(), backup.writing():
                 backup.replace_with(source, source.head())
+                backup.store_receipts(receipts)
             backup.file.make_portable()
             size = backup.size()
         os.replace(draft, target)

@@ -58,15 +58,15 @@ class Ledger:
         """0 if nothing was ever written to it, or it has not been made."""
         return self.head().revision if self.exists() else 0
 
-    # Questions.
+    # Questions. Those about heads and lessons can be put to an earlier format too, so that reading migrates nothing.
 
     def head(self) -> Head:
         rows = self.database.query("SELECT * FROM heads ORDER BY revision DESC LIMIT 1")
         return Head(*rows[0]) if rows else Head()
 
     def descends_from(self, head: Head) -> bool:
-        sql = "SELECT 1 FROM heads WHERE revision = ? AND nonce = ?"
-        return bool(self.database.query(sql, head.revision, head.nonce))
+        rows = self.database.query("SELECT * FROM heads WHERE revision = ?", head.revision)
+        return bool(rows) and Head(*rows[0]).nonce == head.nonce
 
     def size(self) -> int:
         return int(self.database.query("SELECT count(*) FROM lessons WHERE label IS NOT NULL")[0][0])
@@ -178,7 +178,7 @@ class Ledger:
             texts = {lesson.identity: text for lesson, text in batch}
             self.store(head.revision, [lesson for lesson, _ in batch], texts)
         after, sql = "", "SELECT receipt FROM receipts WHERE receipt > ? ORDER BY receipt LIMIT 5000"
-        while rows := source.database.query(sql, after):
+        while source.is_prepared() and (rows := source.database.query(sql, after)):
             self.store_receipts(receipt for (receipt,) in rows)
             after = rows[-1][0]
         self.advance(head)

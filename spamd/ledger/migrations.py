@@ -10,8 +10,8 @@
 Steps that a release has run never change.
 """
 
-from spamd.errors import SpamdError
-from spamd.ledger.database import Database, Dialect
+from spamd.errors import LedgerError, SpamdError
+from spamd.ledger.database import Database
 
 _REAL = "DOUBLE PRECISION"
 _LESSON = (
@@ -25,7 +25,7 @@ _INDEXES = (
 )
 
 
-def _to_format_1(dialect: Dialect) -> list[str]:
+def _to_format_1(database: Database) -> list[str]:
     return [
         "CREATE TABLE ledger_format (version BIGINT NOT NULL)",
         "INSERT INTO ledger_format VALUES (1)",
@@ -37,14 +37,20 @@ def _to_format_1(dialect: Dialect) -> list[str]:
     ]
 
 
-def _to_format_2(dialect: Dialect) -> list[str]:
+def _to_format_2(database: Database) -> list[str]:
     """A message can be a lesson once for each owner, and a lesson can be settled: read off where a user left it."""
     added = ("owner TEXT NOT NULL DEFAULT ''", "settled BIGINT NOT NULL DEFAULT 0")
-    steps = ["ALTER TABLE heads RENAME COLUMN token TO nonce", "CREATE TABLE receipts (receipt TEXT PRIMARY KEY)"]
-    if dialect == "postgresql":
+    steps = [
+        "ALTER TABLE heads RENAME COLUMN token TO nonce",
+        "CREATE TABLE IF NOT EXISTS receipts (receipt TEXT PRIMARY KEY)",
+    ]
+    if database.dialect == "postgresql":
         columns = ", ".join(f"ADD COLUMN {column}" for column in added)
         key = "DROP CONSTRAINT lessons_pkey, ADD PRIMARY KEY (identity, owner)"
-        return [*steps, f"ALTER TABLE lessons {columns}, {key}"]
+        # While it waits for a reader, such as pg_dump, every other host waits for it.
+        return ["SET LOCAL lock_timeout = '1s'", *steps, f"ALTER TABLE lessons {columns}, {key}"]
+    present = {name for (name,) in database.query("SELECT name FROM pragma_table_info('files')")}
+    of_files = {"messages": "0", "last_offset": "0", "last_digest": "''"}
     return [
         *steps,
         # SQLite cannot change a table's key.
@@ -53,15 +59,13 @@ def _to_format_2(dialect: Dialect) -> list[str]:
         "DROP TABLE lessons",
         "ALTER TABLE keyed_anew RENAME TO lessons",
         *_INDEXES,
-        # Format 1 made this one at first use.
+        # In format 1, tables beside the lessons were made at first use.
         "CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, size, modified, changed, digest, taught, fresh,"
         " problem) WITHOUT ROWID",
-        "ALTER TABLE files ADD COLUMN messages DEFAULT 0",
-        "ALTER TABLE files ADD COLUMN last_offset DEFAULT 0",
-        "ALTER TABLE files ADD COLUMN last_digest DEFAULT ''",
-        "CREATE INDEX files_by_digest ON files (digest, modified)",
-        "CREATE TABLE former (former TEXT PRIMARY KEY, identity TEXT)",
-        "CREATE INDEX former_by_identity ON former (identity)",
+        *(f"ALTER TABLE files ADD COLUMN {name} DEFAULT {of_files[name]}" for name in of_files if name not in present),
+        "CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest, modified)",
+        "CREATE TABLE IF NOT EXISTS former (former TEXT PRIMARY KEY, identity TEXT)",
+        "CREATE INDEX IF NOT EXISTS former_by_identity ON former (identity)",
     ]
 
 
@@ -84,8 +88,15 @@ def format_of(database: Database) -> int:
 
 def migrate(database: Database) -> None:
     """Within `database.writing`, so that it happens once, and wholly or not at all."""
-    if missing := _MIGRATIONS[format_of(database) :]:
-        for migration in missing:
-            for step in migration(database.dialect):
+    present = format_of(database)
+    try:
+        for migration in _MIGRATIONS[present:]:
+            for step in migration(database):
                 database.query(step)
+    except LedgerError as error:
+        if not present:
+            raise
+        advice = "That needs free space, and no other program in the middle of reading the ledger"
+        raise LedgerError(f"{error}. It stays at format {present}, and is yet to be migrated. {advice}") from None
+    if present < FORMAT:
         database.query("UPDATE ledger_format SET version = ?", FORMAT)

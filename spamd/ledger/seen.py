@@ -55,9 +55,12 @@ class Seen:
     def __init__(self, ledger: LocalLedger, feedback: Path) -> None:
         self._database = ledger.database
         self._prefix = f"{feedback}/"
+        self._has_table, self._is_migrated = self._database.has_table("files"), ledger.is_prepared()
         self._versions = {self._key(row[0]): hash(row[1:]) for row in self._select("key, size, modified, changed")}
 
     def _select(self, columns: str, condition: str = "1", *parameters: object) -> list[Row]:
+        if not self._has_table:
+            return []
         return self._database.query(f"SELECT {columns} FROM files WHERE {condition}", *parameters)
 
     def _stored(self, key: str) -> bytes:
@@ -91,9 +94,8 @@ class Seen:
 
     def without_receipts(self) -> list[tuple[str, list[str]]]:
         """The files that release 0.1 read, each with the identities that it taught."""
-        if not self._versions:
-            return []
-        return [(self._key(key), taught.split()) for key, taught in self._select("key, taught", _WITHOUT_RECEIPTS)]
+        rows = self._select("key, taught", _WITHOUT_RECEIPTS if self._is_migrated else "taught != ''")
+        return [(self._key(key), taught.split()) for key, taught in rows]
 
     def note_receipts(self) -> None:
         with self._database.writing():

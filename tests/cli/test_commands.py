@@ -198,3 +198,18 @@ def test_a_misplaced_ledger_url_does_not_show_its_password(words, tmp_path):
     url = "postgresql://user:SECRET@127.0.0.1:9/db?password=SECRET"
     done = spamd(*(url if word == "URL" else word for word in words), status=2, SPAMD_STATE=str(tmp_path))
     assert done.stderr.startswith("spamd: ") and "SECRET" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["train", "--ham", "-", "--state", "--dry-run"],
+        ["train", "--spam", "--ham", "-"],
+        ["serve", "--subject-tag", "--next-hop-tls"],
+        ["check", "-", "--state"],
+    ],
+)
+def test_an_option_without_its_value_does_not_take_the_next_flag(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "needs a value" in spamd(*words, status=2, input=message(), SPAMD_STATE=str(tmp_path / "s")).stderr
+    assert list(tmp_path.iterdir()) == []

@@ -79,18 +79,20 @@ def test_a_kill_at_any_statement_leaves_format_1_and_the_next_start_finishes(sit
             shutil.rmtree(site.state)  # or every kill would fall in the replica's migration
             spamd("status", "--state", site.state, "--ledger", "postgresql://127.0.0.1:9/none")
         for statement in itertools.count():
-            argv = [sys.executable, "-c", KILLED_AT_STATEMENT, "status", *site.flags, str(statement)]
+            argv = [sys.executable, "-c", KILLED_AT_STATEMENT, "forget", site.probe, *site.flags, str(statement)]
             status = subprocess.run(argv, env=environment(), capture_output=True).returncode
             if format_of(ledger.database) == FORMAT:
                 break
             assert status == -signal.SIGKILL and rows(ledger) == before
-        assert statement > 5 and (rows(ledger), ledger.head()) == (before, head)
+        lessons, texts, *_ = rows(ledger)  # the command that got through may have added its own two
+        assert statement > 5 and set(lessons) >= set(before[0]) and texts == before[1] and ledger.descends_from(head)
     site.assert_whole()
 
 
 def test_several_commands_at_once_migrate_it_once(site):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: site.assert_whole(), range(4)))
+        list(pool.map(lambda _: spamd("forget", site.probe, *site.flags), range(4)))
+    site.assert_whole()
     assert spamd("forget", "-", *site.flags, input=synthetic("spam", 3)).stdout.startswith("1 forgotten")
 
 
@@ -107,7 +109,7 @@ def test_its_backup_is_restored_and_left_as_it_was(site, released, tmp_path):
 
 
 def test_format_2_has_room_for_owners_and_settled_lessons(site):
-    site.assert_whole()
+    spamd("forget", site.probe, *site.flags)
     with site.ledger() as ledger, ledger.writing():
         assert ledger.database.query("SELECT DISTINCT owner, settled FROM lessons") == [("", 0)]
         for owner in ("a@example.org", "b@example.org"):
@@ -123,3 +125,31 @@ def test_a_host_that_is_not_yet_upgraded_relays_on_and_keeps_its_corrections(clu
         assert old.send(synthetic("spam", 900))["action"] == "tagged" and not old.events("learned")
     serve("--ledger", url, state=site.state).wait_for("learned")
     assert status_of(tmp_path / "upgraded", "--ledger", url)["lessons"] == {"spam": 62, "ham": 59}
+
+
+def test_commands_that_only_read_leave_it_to_the_release(site, released, tmp_path):
+    site.assert_whole()
+    spamd("train", "--dry-run", "--spam", site.probe, *site.flags)
+    assert "Would remove 119" in spamd("rollback", "--dry-run", "--since=1h", *site.flags).stdout
+    assert "the counts equal" in spamd("doctor", "--next-hop=127.0.0.1:9", *site.flags, status=1).stdout
+    spamd("backup", tmp_path / "backup", *site.flags)
+    if site.url:
+        site.assert_whole("--state", tmp_path / "new host", "--ledger", site.url)
+    assert spamd("train", "--ham", "-", *site.flags, input=message(), program=released).stdout.startswith("1 learned")
+    spamd("restore", tmp_path / "backup", "--state", tmp_path / "new")
+    site.assert_whole("--state", tmp_path / "new")
+
+
+def test_a_long_reader_puts_the_migration_off_and_holds_up_no_other_host(cluster, released, tmp_path):
+    site = Site(tmp_path, cluster.url(cluster.new_database()), released)
+    with site.ledger() as reader, reader.reading():
+        reader.size()
+        assert "yet to be migrated" in spamd("forget", site.probe, *site.flags, status=2).stderr
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        assert cluster.execute(waiting) == [(0,)]
+    spamd("forget", site.probe, *site.flags)
+
+
+def test_a_daemon_of_the_release_that_still_runs_is_a_problem(released, tmp_path, hop):
+    with Daemon(tmp_path / "old", hop.address, program=released):
+        assert any("earlier release" in problem for problem in status_of(tmp_path / "old")["problems"])

@@ -101,7 +101,7 @@ class Hop:
             if not line:
                 raise ConnectionAbortedError
             lines.append(line.removeprefix(b"."))
-        for group in [[recipient] for recipient in recipients] if self.lmtp else [recipients]:
+        for group in [[recipient] for recipient in recipients] if self.lmtp else [list(recipients)]:
             reply = self._reply("DOT", group[0], "250 2.0.0 queued as HOP1")
             if reply.startswith(b"250"):
                 self.deliver(Delivery(mail, group, b"".join(lines)))
