@@ -9,7 +9,7 @@ from spamd.learning.review import Review
 from spamd.learning.scratch import readable
 from spamd.learning.store import Store
 
-_CACHE_BYTES = 80 << 20  # enough that the review of 7,000 new lessons reads none again
+_CACHE_BYTES = 64 << 20  # enough that the review of 6,000 new lessons reads none again
 
 
 @contextlib.contextmanager

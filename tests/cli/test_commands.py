@@ -213,3 +213,14 @@ def test_an_option_without_its_value_does_not_take_the_next_flag(words, tmp_path
     monkeypatch.chdir(tmp_path)
     assert "needs a value" in spamd(*words, status=2, input=message(), SPAMD_STATE=str(tmp_path / "s")).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_backup_and_check_work_on_a_full_disk_with_no_daemon(trained, tmp_path, needs):
+    needs("unshare", root=True)
+    (disk := tmp_path / "disk").mkdir()
+    script = f"""mount -t tmpfs -o size=9m none {disk} && cp -a {trained} {disk}/state
+    cat /dev/zero > {disk}/filler
+    "$@" backup --state {disk}/state {tmp_path}/backup && "$@" check --state {disk}/state -"""
+    argv = ["unshare", "-m", "sh", "-c", script, "sh", *SPAMD]
+    done = subprocess.run(argv, input=synthetic("spam", 900), capture_output=True, env=environment())
+    assert done.stdout.startswith(b"Saved 400 lessons") and b"\nspam " in done.stdout, done.stderr
