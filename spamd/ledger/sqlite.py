@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -69,8 +70,14 @@ class SQLite:
     def scrub(self, seconds: float) -> bool:
         """Overwrite what was deleted. False if another program still reads a state that has it."""
         self.query(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+        deadline = time.monotonic() + seconds
         try:
-            return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+            # SQLite waits for a reader, but not for another program's checkpoint.
+            while self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(0.01)
+            return True
         finally:
             self.query(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
 

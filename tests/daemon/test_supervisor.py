@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from spamd.bayes.counts import HEADER_BYTES
 from tests.support.crash import crash_while_learning
 from tests.support.daemon import (
     SPAMD,
@@ -95,7 +96,7 @@ def test_train_beside_the_daemon_reaches_every_worker_even_when_the_table_grows(
 
 def test_counts_that_are_damaged_or_deleted_are_rebuilt(serve, trained):
     with open(path := next(trained.glob("counts-*")), "r+b") as file:
-        file.seek(20_000)
+        file.seek(HEADER_BYTES + 20_000)
         file.write(b"\xff" * 5000)
     daemon = serve()
     assert daemon.send(SPAM)["verdict"] == "spam" and daemon.wait_for("rebuilt")["lessons"] == 400

@@ -161,10 +161,10 @@ def test_a_bad_snapshot_is_rebuilt(open_store, damage):
     train(store, lessons(20, 10))
     before, data = contents(store.counts), path.read_bytes()
     path.unlink()
-    bad = {"flip": data[:9000] + b"\xff" * 8 + data[9008:], "truncate": data[:5000], "garbage": b"x", "stale": stale}
+    bad = {"flip": data[:-8] + b"\xff" * 8, "truncate": data[:5000], "garbage": b"x", "stale": stale}
     if damage in bad:
         path.write_bytes(bad[damage])
-    assert contents(open_store().counts) == before
+    assert contents((reopened := open_store()).counts) == before and reopened.rebuilds == 1
 
 
 def test_another_method_or_tokenizer_loses_no_lesson(open_store, monkeypatch):
