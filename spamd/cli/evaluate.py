@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from spamd import values
 from spamd.bayes.counts import HAM, SPAM
 from spamd.cli.failures import Failures
-from spamd.cli.options import POSITIVE, Flags, LabelledCommand, settings_of, with_labelled_mail, with_settings
+from spamd.cli.options import Flags, LabelledCommand, settings_of, with_labelled_mail, with_settings
 from spamd.cli.output import printable, progress, say, table, warn
 from spamd.config import Settings
 from spamd.errors import SpamdError
@@ -23,9 +24,9 @@ _WORST = 5
 @click.command(cls=LabelledCommand)
 @with_labelled_mail
 @click.option("--feedback", type=click.Choice(["all", "errors"]), default="all", help="What is taught (default all)")
-@click.option("--holdout", type=POSITIVE, metavar="N", help="Test on N random messages instead")
-@click.option("--repeat", type=POSITIVE, default=1, metavar="K", help="Hold-out runs (default 1)")
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Of the hold-out draws (default 0)")
+@click.option("--holdout", type=values.positive, metavar="N", help="Test on N random messages instead")
+@click.option("--repeat", type=values.positive, default="1", metavar="K", help="Hold-out runs (default 1)")
+@click.option("--seed", type=values.count, default="0", metavar="N", help="Of the hold-out draws (default 0)")
 @click.option("--scores", type=Path, metavar="OUT.tsv", help="Write path, label, score, probability and verdict")
 @click.option("--plot", type=Path, metavar="FILE", help="Draw the ROC, learning curve, scores and calibration")
 @with_settings()

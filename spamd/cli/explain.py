@@ -2,9 +2,10 @@
 
 import click
 
+from spamd import values
 from spamd.bayes.tokens import words_of
 from spamd.cli.failures import Failures
-from spamd.cli.options import POSITIVE, Flags, settings_of, with_settings
+from spamd.cli.options import Flags, settings_of, with_settings
 from spamd.cli.output import say, table, warn
 from spamd.inspection.explain import Explanation, explanation
 from spamd.inspection.words import Counted, of_word, strongest
@@ -19,7 +20,7 @@ _COUNT_TITLES = ("spam", "ham", "spam weight", "ham weight")
 
 @click.command
 @click.argument("path")
-@click.option("--top", type=POSITIVE, default=12, metavar="N", help="Features on each side (default 12)")
+@click.option("--top", type=values.positive, default="12", metavar="N", help="Features on each side (default 12)")
 @with_settings()
 def explain(path: str, top: int, **flags: Flags) -> int:
     """PATH is a message; - is standard input."""
@@ -55,7 +56,7 @@ def _say_clues(found: Explanation, top: int) -> None:
 
 @click.command
 @click.argument("given", nargs=-1, metavar="[WORD]...")
-@click.option("--top", type=POSITIVE, default=15, metavar="N", help="Words of each class (default 15)")
+@click.option("--top", type=values.positive, default="15", metavar="N", help="Words of each class (default 15)")
 @with_settings()
 def words(given: tuple[str, ...], top: int, **flags: Flags) -> None:
     with for_judging(settings_of(flags), warn) as store:

@@ -13,7 +13,6 @@ Function = Callable[..., Any]
 Flags = Any  # the values of the options that `with_settings` adds
 
 _METAVARS = {"path": "PATH", "parse": "ADDRESS", "network": "NETWORK", "ledger_url": "URL", "size": "SIZE"}
-POSITIVE = click.IntRange(min=1)
 
 
 def with_settings(*, everything: bool = False) -> Callable[[Function], Function]:

@@ -8,7 +8,6 @@ import click
 from spamd.bayes.verdict import REQUIRED_SCORE, VERDICTS
 from spamd.cli.output import say, table
 from spamd.errors import SpamdError
-from spamd.report.page import page
 from spamd.report.summary import SCORE_RANGE, Summary
 from spamd.report.tables import headline, moment, tables
 
@@ -40,6 +39,8 @@ def report(logs: tuple[str, ...], html: Path | None) -> None:
         if note:
             say(f"  {note}")
     if html:
+        from spamd.report.page import page  # only now, so that the summary alone does not wait for jinja2
+
         html.write_text(page(summary), encoding="utf-8")
 
 

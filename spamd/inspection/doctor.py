@@ -120,8 +120,7 @@ def _permissions(store: Store) -> Iterator[Finding]:
 
 
 def _model(store: Store) -> Iterator[Finding]:
-    if store.local.is_prepared():
-        store.follow()
+    store.follow()
     with copy_of(store) as copy:  # so that corrections need not wait for the recount
         digest, lessons = copy.counts.digest, copy.counts.lessons
         copy.rebuild()

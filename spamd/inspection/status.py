@@ -25,7 +25,7 @@ def stoppages(store: Store, seen: Seen) -> tuple[list[str], int]:
 def facts(store: Store) -> dict[str, Any]:
     """Beside a daemon it only looks: it shows how far behind this host is, and does not catch up."""
     store.load()
-    if store.local.is_prepared() and not store.state.is_served():
+    if not store.state.is_served():
         with contextlib.suppress(LedgerError):
             store.follow()
     counts, head, state = store.counts, store.local.head(), store.state

@@ -37,8 +37,7 @@ def for_judging(settings: Settings, warn: Callable[[str], None]) -> Iterator[Sto
     with store_of(settings) as store:
         store.load()
         try:
-            if store.local.is_prepared():
-                _bring_up_to_date(store)
+            _bring_up_to_date(store)
         except LedgerError as error:
             warn(f"using this host's last copy of the ledger: {error}")
         yield store
@@ -46,5 +45,5 @@ def for_judging(settings: Settings, warn: Callable[[str], None]) -> Iterator[Sto
 
 def _bring_up_to_date(store: Store) -> None:
     store.follow()
-    if store.rebuilds and (review := Review(store)).adopt():
+    if store.rebuilds and store.local.is_prepared() and (review := Review(store)).adopt():
         review.finish()

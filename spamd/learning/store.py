@@ -193,7 +193,7 @@ class Store:
 
     def follow(self) -> int:
         """Catch up with the shared ledger, if there is one. Returns how many lessons changed."""
-        if not self.shared:
+        if not self.shared or not self.local.is_prepared():  # a replica of an earlier format cannot be written
             return 0
         changed, is_level = 0, False
         with contextlib.suppress(LedgerError):  # a new database, or a connection that the server has dropped

@@ -31,17 +31,11 @@ def write_backup(source: Ledger, target: Path, receipts: list[str]) -> int:
 
 @contextlib.contextmanager
 def opened_backup(path: Path) -> Iterator[Ledger]:
-    """Checked, and in our format. The file is never changed: one of an earlier format is migrated in a copy."""
-    with contextlib.ExitStack() as stack:
+    """Checked. It is only read, so one of an earlier format stays as it is."""
+    with contextlib.closing(LocalLedger(path)) as backup:
         try:
-            backup = stack.enter_context(contextlib.closing(LocalLedger(path)))
             if not backup.exists():
                 raise SpamdError(f"{path} is not a backup of spamd")
-            if not backup.is_prepared():
-                copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spamd-restore-"))) / path.name
-                backup.file.copy_to(copy)
-                backup = stack.enter_context(contextlib.closing(LocalLedger(copy, durable=False)))
-                backup.prepare()
             if not _has_readable_texts(backup):
                 raise SpamdError(f"{path} is damaged: the text of a lesson cannot be read")
         except LedgerError as error:

@@ -178,7 +178,7 @@ class Ledger:
             texts = {lesson.identity: text for lesson, text in batch}
             self.store(head.revision, [lesson for lesson, _ in batch], texts)
         after, sql = "", "SELECT receipt FROM receipts WHERE receipt > ? ORDER BY receipt LIMIT 5000"
-        while source.is_prepared() and (rows := source.database.query(sql, after)):
+        while source.database.has_table("receipts") and (rows := source.database.query(sql, after)):
             self.store_receipts(receipt for (receipt,) in rows)
             after = rows[-1][0]
         self.advance(head)
