@@ -27,6 +27,7 @@ class State:
         self.quarantine = self.root / "quarantine"
         self.spool = self.root / "spool"
         self.health = self.root / "health"
+        self.users = self.root / "users"  # a snapshot, as the counts are
         self._locks: set[int] = set()
 
     def prepare(self) -> None:
@@ -36,7 +37,7 @@ class State:
             self.root.parent.mkdir(parents=True, exist_ok=True)
             for folder in (self.root, self.quarantine, self.spool, self.feedback):
                 self._make_folder(folder)
-            for name in ("spam", "ham", "forget"):
+            for name in ("spam", "ham", "forget", "users"):
                 self._make_folder(self.feedback / name, like=self.feedback)
         except OSError as error:
             raise SpamdError(f"cannot set up the state folder: {cause(error)}") from None

@@ -15,6 +15,7 @@ import cython
 import xxhash
 
 from spamd.bayes.arrays import ZERO_32, ZERO_64, Integers
+from spamd.bayes.verdict import USUAL_SPAM_SHARE
 
 Wide = cython.typedef(cython.ulonglong[::1])  # type: ignore[misc]
 Narrow = cython.typedef(cython.uint[::1])  # type: ignore[misc]
@@ -28,10 +29,10 @@ HAM, SPAM = 0, 1
 FULLEST = 0.8  # past this, the search for an unknown key grows long
 HEADER_BYTES = 1 << 16  # a whole number of pages on every machine
 
-_MAGIC = int.from_bytes(b"counts03", "little")
+_MAGIC = int.from_bytes(b"counts04", "little")
 # The words of the header. The seal is a hash of those before it.
-_FORMAT, _SIZE, _SALT, _USED, _KEY_SUM, _VOCABULARY, _CHECKSUM, _NONCE, _SLOPE, _OFFSET = range(10)
-_LESSONS, _TOTALS, _SEAL = 10, 12, 14  # the first two have a word for each class
+_FORMAT, _SIZE, _SALT, _USED, _KEY_SUM, _VOCABULARY, _CHECKSUM, _NONCE, _SLOPE, _OFFSET, _SPAM_SHARE = range(11)
+_LESSONS, _TOTALS, _SEAL = 11, 13, 15  # the first two have a word for each class
 _64_BITS = cython.declare(cython.ulonglong, 0xFFFFFFFFFFFFFFFF)
 _32_BITS = cython.declare(cython.longlong, 0xFFFFFFFF)
 
@@ -95,6 +96,15 @@ class Counts:
     @calibration.setter
     def calibration(self, curve: tuple[float, float]) -> None:
         self._reals[_SLOPE], self._reals[_OFFSET] = curve
+
+    @property
+    def spam_share(self) -> float:
+        """Of the mail that arrives."""
+        return self._reals[_SPAM_SHARE] or USUAL_SPAM_SHARE
+
+    @spam_share.setter
+    def spam_share(self, share: float) -> None:
+        self._reals[_SPAM_SHARE] = share
 
     @property
     def digest(self) -> str:
@@ -174,16 +184,13 @@ class Counts:
 
     @cython.locals(slots=Narrow, changes=Signed, table=Wide, amounts=Narrow, held=Narrow, checksum=cython.ulonglong)
     @cython.locals(changed_cells=Flags, changed_held=Flags, holders=cython.longlong)
-    def add(self, slots: Integers, label: cython.int, changes: Integers, total: int, lessons: cython.int) -> None:
+    def add(self, slots: Integers, label: cython.int, changes: Integers, lessons: cython.int) -> None:
         """Add a lesson (`lessons` 1), take one out (-1) or change its weight (0). Every key must have a slot."""
         table, amounts, held = self._keys, self._amounts, self._held
-        if total < 0 or lessons < 0:
-            if self.totals[label] + total < 0 or self.lessons[label] + lessons < 0:
+        for at in range(len(slots)):
+            slot = slots[at]
+            if amounts[4 * slot + 2 + label] + changes[at] < 0 or (lessons < 0 and not held[2 * slot + label]):
                 raise UnderflowError
-            for at in range(len(slots)):
-                slot = slots[at]
-                if amounts[4 * slot + 2 + label] + changes[at] < 0 or (lessons and not held[2 * slot + label]):
-                    raise UnderflowError
         changed_cells, changed_held = self._changed_cells, self._changed_held
         checksum, new_features = self._head[_CHECKSUM], 0
         for at in range(len(slots)):
@@ -200,6 +207,10 @@ class Counts:
             changed_held[slot // 256] = 1
         self._head[_CHECKSUM] = checksum
         self._head[_VOCABULARY] += new_features
+
+    def add_to_class(self, label: int, total: int, lessons: int) -> None:
+        if self.totals[label] + total < 0 or self.lessons[label] + lessons < 0:
+            raise UnderflowError
         self._head[_LESSONS + label] += lessons
         self._head[_TOTALS + label] += total
 

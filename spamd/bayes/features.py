@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import cython
+import xxhash
 
 from spamd.bayes.arrays import ZERO_16, ZERO_32, ZERO_64, Integers
-from spamd.bayes.fields import Field
+from spamd.bayes.fields import GROUPS, OWNED, SENDER, Field
 from spamd.bayes.folding import FILLER, fold
 from spamd.bayes.sections import sections_of
 from spamd.bayes.tokens import WORDS, scan
@@ -19,6 +20,10 @@ Places = cython.typedef(cython.uint[::1])  # type: ignore[misc]
 
 _MIX = cython.declare(cython.ulonglong, 0xD6E8FEB86659FD93)
 _64_BITS = cython.declare(cython.ulonglong, 0xFFFFFFFFFFFFFFFF)
+_OWNED_BIT = cython.declare(cython.ulonglong, OWNED << 56)
+_OWN_SHARE = cython.declare(cython.uint, 7)  # an owner's features have one part in so many of the site's shares
+_OWN_ONLY_SHARE = cython.declare(cython.uint, 1 << 15)
+_FIRST_OWN_ONLY = cython.declare(cython.ulonglong, GROUPS.index(SENDER))
 # Keeps a sender from choosing words that all want one place in `_collected`. It changes no result.
 _SALT = cython.declare(cython.ulonglong, int.from_bytes(os.urandom(8)) | 1)
 
@@ -73,6 +78,17 @@ class Extractor:
     def number_of(self, field: str) -> int:
         """What the keys of that field have in their top byte."""
         return [each.name for _, each in self._fields].index(field) + 1
+
+
+@cython.locals(keys=Keys, shares=Tallies, salt=cython.ulonglong)
+def owned(features: Features, owner: str) -> Features:
+    """The same features as that owner's, which only the owner's lessons hold."""
+    found = Features(features.keys[:], features.shares[:])
+    keys, shares, salt = found.keys, found.shares, xxhash.xxh3_64_intdigest(owner.encode()) >> 8
+    for at in range(len(keys)):
+        shares[at] = _OWN_ONLY_SHARE if keys[at] >> 56 >= _FIRST_OWN_ONLY else shares[at] // _OWN_SHARE
+        keys[at] = keys[at] ^ salt | _OWNED_BIT
+    return found
 
 
 @cython.cfunc

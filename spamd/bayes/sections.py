@@ -14,6 +14,7 @@ from spamd.mail.verdicts import is_verdict, untagged
 # Characters read of each section.
 _HEADERS_ROOM, _SUBJECT_ROOM, _BODY_ROOM, _MARKUP_ROOM, _OPENING_ROOM = 16_000, 1_000, 96_000, 12_000, 4_000
 _MOST_HEADERS = 200
+_SENDER_ROOM, _START_ROOM = 300, 120
 # As a field of their own, these cut ranking errors by 3 to 9% on every public set.
 _OPENING_CHUNKS = 30
 
@@ -37,6 +38,8 @@ class Sections(NamedTuple):
     body: Section
     opening: Section
     markup: Section
+    sender: Section
+    itself: Section
 
     @property
     def subject_and_body(self) -> Section:
@@ -47,7 +50,11 @@ def sections_of(message: Message) -> Sections:
     body, markup = _body_and_markup(message)
     subject = fold(untagged(message.subject)[:_SUBJECT_ROOM])[:_SUBJECT_ROOM]  # a stored one may still have a tag
     opening = " ".join(body.split(None, _OPENING_CHUNKS)[:_OPENING_CHUNKS])[:_OPENING_ROOM]
-    return Sections(_headers(message), [("", subject)], [("", body)], [("", opening)], [("", markup)])
+    start = opening[:_START_ROOM].replace(" ", "")
+    itself = [("start", f"{start}:"), ("subject and start", f"{''.join(subject.split())}:{start}")]
+    return Sections(
+        _headers(message), [("", subject)], [("", body)], [("", opening)], [("", markup)], _sender(message), itself
+    )
 
 
 @lru_cache(maxsize=2048)
@@ -60,6 +67,16 @@ def _headers(message: Message) -> Section:
     del fields[_MOST_HEADERS // 2 : max(0, len(fields) - _MOST_HEADERS // 2)]
     values = _within([fold(value) for _, value in fields], _HEADERS_ROOM)
     return [(fields[at][0], values[at]) for at in range(len(fields))]
+
+
+def _sender(message: Message) -> Section:
+    """Its address, and its name at its domain: a newsletter may vary either one."""
+    for name, value in message.headers:
+        if name == "from":
+            shown, _, address = "".join(fold(value[-_SENDER_ROOM:]).split()).replace('"', "").rpartition("<")
+            address = address.partition(">")[0]
+            return [("address", address), ("name", f"{shown}@{address.rpartition('@')[2]}" if shown else address)]
+    return []
 
 
 def _body_and_markup(message: Message) -> tuple[str, str]:

@@ -10,13 +10,14 @@ REQUIRED_SCORE = 5.0
 
 Curve = tuple[float, float]  # slope and offset, from a raw score to log-odds
 DEFAULT_CURVE: Curve = (1.5, 0.75)  # until there are enough lessons to fit one
+USUAL_SPAM_SHARE = 1 / 3  # what a curve assumes: about the mix of the public sets
 
 
 def sigmoid(x: float) -> float:
     return 1 / (1 + math.exp(-x)) if x > -700 else 0.0
 
 
-def _log_odds(probability: float) -> float:
+def log_odds_of(probability: float) -> float:
     return math.log(probability / (1 - probability))
 
 
@@ -39,24 +40,25 @@ class Policy:
 
     @property
     def tag_log_odds(self) -> float:
-        return _log_odds(self.tag_threshold)
+        return log_odds_of(self.tag_threshold)
 
     @property
     def reject_score(self) -> float:
-        return self._score(_log_odds(self.reject_threshold))
+        return self._score(log_odds_of(self.reject_threshold))
 
     def _score(self, log_odds: float) -> float:
         return log_odds - self.tag_log_odds + REQUIRED_SCORE
 
-    def judge(self, log_odds: float, lessons: tuple[int, int]) -> Judgement:
+    def judge(self, log_odds: float, lessons: tuple[int, int], at_most: float = math.inf) -> Judgement:
+        """For a rejection, the log-odds count for no more than `at_most`."""
         probability = sigmoid(log_odds)
         score = self._score(log_odds)
         if min(lessons) < self.min_lessons:
             return Judgement("untrained", probability, score)
         if score < REQUIRED_SCORE:
             return Judgement("unsure" if log_odds > 0 else "ham", probability, score)
-        rejectable = probability >= self.reject_threshold and min(lessons) >= self.min_lessons_to_reject
-        return Judgement("spam", probability, score, rejectable)
+        is_sure = sigmoid(min(log_odds, at_most)) >= self.reject_threshold
+        return Judgement("spam", probability, score, is_sure and min(lessons) >= self.min_lessons_to_reject)
 
     def still_needed(self, lessons: tuple[int, int]) -> str:
         """What training is missing before there are verdicts; empty if none."""

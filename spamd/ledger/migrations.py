@@ -2,9 +2,11 @@
 
     ledger_format   its version
     heads           a row for each recent transaction: see lesson.Head
+    estimates       one row, with the rest of the latest head
     lessons         see lesson.Lesson. `owner` is empty for a lesson of the whole site
     texts           what the filter reads of each message that is a lesson, once for all its owners
     receipts        see feedback/receipts.py
+    mailboxes       what `train --mailboxes` has dealt with: see settling/notes.py
     files, former   only in SQLite, since they belong to one host: see seen.py and former.py
 
 Steps that a release has run never change.
@@ -18,6 +20,8 @@ _LESSON = (
     f"label BIGINT, weight BIGINT, score {_REAL}, kind TEXT, anchor {_REAL}, origin TEXT, acted {_REAL},"
     f" learned {_REAL}, turn {_REAL}, history TEXT, revision BIGINT"
 )
+# While a step waits for a reader, such as pg_dump, every other host waits for it.
+_IMPATIENT = "SET LOCAL lock_timeout = '1s'"
 _INDEXES = (
     "CREATE INDEX lessons_by_revision ON lessons (revision)",
     "CREATE INDEX lessons_by_turn ON lessons (turn) WHERE label IS NOT NULL",
@@ -47,8 +51,7 @@ def _to_format_2(database: Database) -> list[str]:
     if database.dialect == "postgresql":
         columns = ", ".join(f"ADD COLUMN {column}" for column in added)
         key = "DROP CONSTRAINT lessons_pkey, ADD PRIMARY KEY (identity, owner)"
-        # While it waits for a reader, such as pg_dump, every other host waits for it.
-        return ["SET LOCAL lock_timeout = '1s'", *steps, f"ALTER TABLE lessons {columns}, {key}"]
+        return [_IMPATIENT, *steps, f"ALTER TABLE lessons {columns}, {key}"]
     present = {name for (name,) in database.query("SELECT name FROM pragma_table_info('files')")}
     of_files = {"messages": "0", "last_offset": "0", "last_digest": "''"}
     return [
@@ -69,7 +72,24 @@ def _to_format_2(database: Database) -> list[str]:
     ]
 
 
-_MIGRATIONS = (_to_format_1, _to_format_2)
+def _to_format_3(database: Database) -> list[str]:
+    """Each new column of lessons comes last, in the order of lesson.Lesson."""
+    numbers = [f"{name} BIGINT NOT NULL DEFAULT 0" for name in ("own", "extra", "sender")]
+    texts = [f"{name} TEXT NOT NULL DEFAULT ''" for name in ("fate", "aliases")]
+    return [
+        *([_IMPATIENT] if database.dialect == "postgresql" else []),
+        "ALTER TABLE lessons RENAME COLUMN settled TO spared",  # it was 0 everywhere
+        *(f"ALTER TABLE lessons ADD COLUMN {column}" for column in numbers + texts),
+        # Not a column of heads: release 0.1 reads all of those before it looks at the format.
+        f"CREATE TABLE estimates (spam_share {_REAL} NOT NULL)",
+        "INSERT INTO estimates VALUES (0)",
+        "CREATE INDEX lessons_by_fate ON lessons (fate, label, learned) WHERE fate != ''",
+        "CREATE INDEX lessons_by_owner ON lessons (owner, aliases, acted) WHERE owner != '' AND label IS NOT NULL",
+        "CREATE TABLE mailboxes (mailbox TEXT PRIMARY KEY, notes BYTEA NOT NULL)",
+    ]
+
+
+_MIGRATIONS = (_to_format_1, _to_format_2, _to_format_3)
 FORMAT = len(_MIGRATIONS)
 
 

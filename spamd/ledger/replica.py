@@ -10,6 +10,6 @@ def differences(shared: Ledger, replica: Ledger) -> list[Lesson]:
     if shared.descends_from(head):
         return shared.changed_after(head.revision)
     # New here, long away, or the database was restored: compare every lesson.
-    stale = {lesson.identity: lesson for lesson in replica.all_lessons()}
-    changed = [lesson for lesson in shared.all_lessons() if stale.pop(lesson.identity, None) != lesson]
-    return changed + [Lesson(identity, None) for identity, lesson in stale.items() if lesson.label is not None]
+    stale = {(lesson.identity, lesson.owner): lesson for lesson in replica.all_lessons()}
+    changed = [lesson for lesson in shared.all_lessons() if stale.pop((lesson.identity, lesson.owner), None) != lesson]
+    return changed + [Lesson(old.identity, None, owner=old.owner) for old in stale.values() if old.label is not None]

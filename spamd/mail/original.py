@@ -22,24 +22,26 @@ class Original(NamedTuple):
     raw: bytes
     verdict: str  # what we stamped on it, if it came through the relay
     delivered: bytes  # without our own marks, but still with the other filters'
+    trail: bytes  # what was cut off above our stamp
 
 
 def original_of(stored: bytes) -> Original:
-    raw, verdict = _without_ours(stored)
+    raw, verdict, trail = _without_ours(stored)
     delivered = raw
     for _ in range(_MOST_WRAPPERS):
         if not (inner := _unwrapped(raw)):
             break
-        raw, inner_verdict = _without_ours(inner)
+        raw, inner_verdict, _ = _without_ours(inner)
         verdict = verdict or inner_verdict
-    return Original(_with_kept_subject(raw), verdict, delivered)
+    return Original(_with_kept_subject(raw), verdict, delivered, trail)
 
 
-def _without_ours(stored: bytes) -> tuple[bytes, str]:
+def _without_ours(stored: bytes) -> tuple[bytes, str, bytes]:
     raw, verdict, tag = unstamp(stored)
+    trail = stored[: len(stored) - len(raw)]
     if tag and (subject := _one_line(_first_headers(raw).get("subject", ""))).startswith(tag := _one_line(tag)):
         raw = _with_subject(raw, subject.removeprefix(tag))
-    return raw, verdict
+    return raw, verdict, trail
 
 
 def _unwrapped(raw: bytes) -> bytes:

@@ -14,7 +14,8 @@ def table(size, salt=0x9E3779B97F4A7C15):
 
 def add(counts, keys, label, amounts, sign=1):
     changes = array("q", [sign * amount for amount in amounts])
-    counts.add(counts.admit(array("Q", keys)), label, changes, sum(changes), sign)
+    counts.add(counts.admit(array("Q", keys)), label, changes, sign)
+    counts.add_to_class(label, sum(changes), sign)
 
 
 @pytest.mark.parametrize("salt", [0x9E3779B97F4A7C15, 1], ids=["scattered", "all at one home"])
@@ -67,7 +68,7 @@ def test_damage_anywhere_is_noticed():
     add(counts, [n * 0x1234567 for n in range(1, 60)], SPAM, range(59))
     counts.seal(7)
     assert not counts.is_damaged()
-    for at in [*range(8, 120), *range(HEADER_BYTES, len(buffer), 7)]:
+    for at in [*range(8, 128), *range(HEADER_BYTES, len(buffer), 7)]:
         buffer[at] ^= 0x10
         assert counts.is_damaged(), at
         buffer[at] ^= 0x10

@@ -3,6 +3,7 @@ import math
 import os
 from array import array
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -82,10 +83,16 @@ def test_bag_matches_scikit_learn_on_real_mail(corpora, tmp_path):
 
 def test_calibration_finds_a_known_curve_despite_wrong_labels():
     chance = np.random.default_rng(0)
-    ham, spam = chance.normal(-3, 2, 2500).tolist(), chance.normal(3, 2, 2500).tolist()
-    clean = calibration.fit(ham, spam)
+    ham, spam = (list(map(calibration.Point, chance.normal(mean, 2, 2500))) for mean in (-3, 3))
+    fit = partial(calibration.fit, is_cautious=True)
+    clean = fit(ham, spam)
     assert clean == pytest.approx((1.5, math.log(1 / 2)), abs=0.5)
-    assert calibration.fit(ham[50:] + spam[:50], spam[50:] + ham[:50]) == pytest.approx(clean, abs=0.4)
+    assert fit(ham[50:] + spam[:50], spam[50:] + ham[:50]) == pytest.approx(clean, abs=0.4)
+
+    # A mailbox has all the spam that was tagged, and a third of what was missed.
+    found = [point for at, point in enumerate(spam) if point.score > 2 or at % 3 == 0]
+    weighed = [point._replace(stands_for=1 if point.score > 2 else 3) for point in found]
+    assert fit(ham, weighed) == pytest.approx(clean, abs=0.15) and fit(ham, found)[1] < clean[1] - 0.4
 
 
 @pytest.mark.parametrize(

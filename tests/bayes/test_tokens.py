@@ -56,7 +56,7 @@ def test_fields_and_shares():
         message("Buy it now!", "Big sale", headers="X-Mailer: Bulk Mail\nX-Spam-Flag: YES\nStatus: RO\n")
     )
     names = set(EXTRACTOR.names(read).values())
-    assert len({field for field, _ in names}) == 11
+    assert len({field for field, _ in names}) == 13
     assert {("header pair", "x-mailer: bulk mail"), ("subject word", "sale"), ("body chunk", "now!")} <= names
     assert {text for field, text in names if field == "body pair"} == {"buy it now"}
     assert not any("x-spam" in text or "status" in text for _, text in names)

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -108,12 +109,12 @@ def test_its_backup_is_restored_and_left_as_it_was(site, released, tmp_path):
     assert backup.read_bytes() == content
 
 
-def test_format_2_has_room_for_owners_and_settled_lessons(site):
-    spamd("forget", site.probe, *site.flags)
-    with site.ledger() as ledger, ledger.writing():
-        assert ledger.database.query("SELECT DISTINCT owner, settled FROM lessons") == [("", 0)]
-        for owner in ("a@example.org", "b@example.org"):
-            ledger.database.query("INSERT INTO lessons (identity, owner, settled) VALUES ('same', ?, 1)", owner)
+def test_its_lessons_belong_to_the_site_and_a_user_can_have_one_beside_them(site):
+    taught = spamd("train", "--spam", "-", "--user=a@example.org", *site.flags, input=synthetic("ham", 5))
+    assert taught.stdout.startswith("1 learned")
+    with site.ledger() as ledger:
+        owners = Counter(lesson.owner for lesson in ledger.all_lessons() if lesson.label is not None)
+        assert owners == {"": 119, "a@example.org": 1}
 
 
 def test_a_host_that_is_not_yet_upgraded_relays_on_and_keeps_its_corrections(cluster, released, tmp_path, hop, serve):

@@ -14,7 +14,7 @@ from spamd.bayes.model import Model
 from spamd.bayes.sections import sections_of
 from spamd.config import Settings
 from spamd.demo.stage import MIN_LESSONS, SAMPLES
-from spamd.filter.decision import decide
+from spamd.filter.decision import Knowledge, decide
 from spamd.learning.scratch import scratch
 from spamd.ledger.lesson import LABELS
 from spamd.mail.message import Message, Part, read_message
@@ -115,7 +115,7 @@ def _expected(message, store, settings):
     for field, text in EXTRACTOR.names(message).values():
         features[field].append(text)
     return {
-        "verdict": decide(None, message, store.model, store.counts, settings).judgement.verdict,
+        "verdict": decide(None, message, Knowledge(store.model, store.counts), settings).judgement.verdict,
         "text": {
             name: [
                 " ".join(f"{title}{':' * bool(title)} {text}".replace("\u3164", "").split()) for title, text in section

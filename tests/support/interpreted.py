@@ -7,8 +7,17 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import spamd
+from spamd.bayes.weights import Weights
 
-_MODULES = ("bayes.counts", "bayes.methods", "bayes.model", "bayes.tokens", "mail.message", "mail.raw")
+_MODULES = (
+    "bayes.counts",
+    "bayes.features",
+    "bayes.methods",
+    "bayes.model",
+    "bayes.tokens",
+    "mail.message",
+    "mail.raw",
+)
 
 
 def installed():
@@ -43,8 +52,15 @@ def results(code, data):
         size = len(features.keys) * 3 // 2 + 9
         counts = code.counts.Counts.create(bytearray(code.counts.buffer_size(size)), size, 0x9E3779B97F4A7C15)
         slots = counts.admit(features.keys)
-        counts.add(slots, 1, *model.method.change(features, None, 1 + len(data) % 99_999), 1)
+        changes, total = model.method.change(features, None, Weights(1 + len(data) % 99_999, 7, len(data) ** 2 % 10**8))
+        counts.add(slots, 1, changes, 1)
+        counts.add_to_class(1, total, 1)
         counts.seal(1)
         assert not counts.is_damaged() and counts.find(features.keys) == slots
-        found += [features, counts.buffer.tobytes(), model.method.score(counts, features, slots)]
+        found += [
+            features,
+            code.features.owned(features, "a@example.org"),
+            counts.buffer.tobytes(),
+            model.method.score(counts, features, slots),
+        ]
     return found
