@@ -1,15 +1,15 @@
 """The changes of one transaction: applied to the workbench's counts as they are made, and saved together."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from spamd.bayes.arrays import Integers
 from spamd.bayes.features import Extractor, Features
-from spamd.bayes.methods import Reweighing
 from spamd.learning.workbench import Workbench
-from spamd.ledger.ledger import Ledger
+from spamd.ledger.ledger import Ledger, is_only_reweighed
 from spamd.ledger.lesson import Lesson
 from spamd.mail.message import Message
+from spamd.users import SITE
 
 
 class FeatureCache:
@@ -40,27 +40,33 @@ class Edit:
     def __init__(self, ledger: Ledger, workbench: Workbench, cache: FeatureCache) -> None:
         self.ledger = ledger
         self.head = self._first_head = ledger.head()
-        self.erased = False
+        self.erased = self.has_changed_users = False
         self._workbench = workbench
         self._cache = cache
-        self._before: dict[str, Lesson | None] = {}
-        self._after: dict[str, Lesson] = {}
+        self._copies: dict[str, dict[str, Lesson]] = {}  # by identity and owner, with the changes
+        self._before: dict[tuple[str, str], Lesson | None] = {}  # of those that were changed
         self._stored: dict[str, bytes] = {}
         self._new_texts: dict[str, bytes] = {}
 
     @property
     def changed(self) -> bool:
-        return bool(self._after) or self.head != self._first_head
+        return bool(self._before) or self.head != self._first_head
 
     def fetch(self, identities: Iterable[str]) -> None:
         """Read the lessons that are about to be used, all at once."""
-        wanted = [identity for identity in identities if identity not in self._before]
-        found = self.ledger.lessons(wanted)
-        self._before.update({identity: found.get(identity) for identity in wanted})
-        self._stored.update(self.ledger.texts(found))
+        wanted = [identity for identity in dict.fromkeys(identities) if identity not in self._copies]
+        self._copies.update({identity: {} for identity in wanted})
+        for lesson in self.ledger.copies(wanted):
+            self._copies[lesson.identity][lesson.owner] = lesson
+        self._stored.update(self.ledger.texts(identity for identity in wanted if self._copies[identity]))
 
-    def get(self, identity: str) -> Lesson | None:
-        return self._after.get(identity) or self._before[identity]
+    def get(self, identity: str, owner: str = SITE) -> Lesson:
+        """One with no label if there is none."""
+        return self._copies[identity].get(owner) or Lesson(identity, None, owner=owner)
+
+    def live(self, identity: str) -> list[Lesson]:
+        """Every owner's lesson of a message."""
+        return [lesson for lesson in self._copies[identity].values() if lesson.label is not None]
 
     def offer(self, identity: str, text: bytes, features: Features | None = None) -> None:
         """The text for a lesson that may be new. Text that is already stored stays: the counts were made from it."""
@@ -76,30 +82,45 @@ class Edit:
         return self._cache.get(self.text(identity))
 
     def features_and_slots(self, identity: str) -> tuple[Features, Integers]:
-        """The slots are for `put`, and hold until those of another lesson are asked for."""
+        """The slots are for the next `put`, and hold until then."""
         features = self.features(identity)
         return features, self._workbench.admit(features.keys)
 
-    def put(self, lesson: Lesson, found: tuple[Features, Integers] | None = None) -> None:
-        for reweighing in _reweighings(self.get(lesson.identity) or Lesson(lesson.identity, None), lesson):
-            found = found or self.features_and_slots(lesson.identity)
-            self._workbench.reweigh(*found, reweighing)
-        self._after[lesson.identity] = lesson
+    def put(self, lesson: Lesson, slots: Integers | None = None) -> None:
+        identity, owner = lesson.identity, lesson.owner
+        self._workbench.recount(self.get(identity, owner), lesson, lambda: self.features(identity), slots)
+        self._before.setdefault((identity, owner), self._copies[identity].get(owner))
+        self._copies[identity][owner] = lesson
+
+    def put_copies(self, copies: Iterable[Lesson], slots: Integers | None) -> None:
+        for lesson in copies:
+            if lesson is not self.get(lesson.identity, lesson.owner):
+                self.put(lesson, slots)
+                slots = None
+
+    def remove(self, trace: Lesson) -> None:
+        """Put a lesson with no label. If the site's weight went with it, the other copies are reviewed first."""
+        had_weight = self.get(trace.identity, trace.owner).weight
+        self.put(trace)
+        for other in self.live(trace.identity)[:1] if had_weight else ():
+            self.put(other._replace(turn=0.0))
 
     def copy(self, lessons: Sequence[Lesson], source: Ledger) -> None:
         """Take over lessons as another ledger has them."""
         self.fetch(lesson.identity for lesson in lessons)
         # A lesson taught anew may have been forgotten in between, and have come back with other headers.
-        anew = [
+        anew = {
             new.identity
             for new in lessons
             if new.label is not None
-            and (not (old := self.get(new.identity)) or old.label is None or old.learned != new.learned)
-        ]
+            and ((old := self.get(new.identity, new.owner)).label is None or old.learned != new.learned)
+        }
         for identity, text in source.texts(anew).items():
             if self._stored.get(identity, text) != text:
-                self.put(Lesson(identity, None))
-                self.ledger.store(self.head.revision, [Lesson(identity, None)], {})
+                gone = [Lesson(identity, None, owner=old.owner) for old in self.live(identity)]
+                self.put_copies(gone, None)
+                self.ledger.store(self.head.revision, gone, {})
+                self._before.update({(identity, lesson.owner): lesson for lesson in gone})
                 del self._stored[identity]
             self.offer(identity, text)
         for lesson in lessons:
@@ -108,25 +129,11 @@ class Edit:
     def save(self, ledger: Ledger) -> None:
         whole: list[Lesson] = []
         reweighed: list[Lesson] = []
-        for identity, new in self._after.items():
-            old = self._before[identity]
-            same = old is not None and old._replace(weight=new.weight, score=new.score, turn=new.turn) == new
-            (reweighed if same else whole).append(new)
-            self.erased |= new.label is None and identity in self._stored
-        texts = {
-            identity: text
-            for identity, text in self._new_texts.items()
-            if identity in self._after and self._after[identity].label is not None
-        }
+        for (identity, owner), old in self._before.items():
+            new = self._copies[identity][owner]
+            (reweighed if is_only_reweighed(old, new) else whole).append(new)
+        self.erased = any(new.label is None and new.identity in self._stored for new in whole)
+        self.has_changed_users = any(new.owner for new in whole)
+        texts = {identity: text for identity, text in self._new_texts.items() if self.live(identity)}
         ledger.store(self.head.revision, whole, texts, reweighed)
         ledger.advance(self.head)
-
-
-def _reweighings(old: Lesson, new: Lesson) -> Iterator[Reweighing]:
-    if old.label != new.label:
-        if old.label is not None:
-            yield Reweighing(old.label, old.weight, None)
-        if new.label is not None:
-            yield Reweighing(new.label, None, new.weight)
-    elif new.label is not None and old.weight != new.weight:
-        yield Reweighing(new.label, old.weight, new.weight)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from spamd.config import Settings
 from spamd.errors import LedgerError
 from spamd.learning.review import Review
-from spamd.learning.scratch import readable
+from spamd.learning.scratch import copy_of, readable
 from spamd.learning.store import Store
+from spamd.users import NO_USERS, SITE, Users
 
 _CACHE_BYTES = 64 << 20  # enough that the review of 6,000 new lessons reads none again
 
@@ -41,6 +42,24 @@ def for_judging(settings: Settings, warn: Callable[[str], None]) -> Iterator[Sto
         except LedgerError as error:
             warn(f"using this host's last copy of the ledger: {error}")
         yield store
+
+
+@contextlib.contextmanager
+def for_training(settings: Settings, warn: Callable[[str], None], *, dry_run: bool) -> Iterator[tuple[Store, Store]]:
+    """The store to teach, which for a dry run is a copy; and the real one."""
+    with (
+        for_judging(settings, warn) if dry_run else for_teaching(settings) as real,
+        copy_of(real) if dry_run else contextlib.nullcontext(real) as store,
+    ):
+        yield store, real
+
+
+def users_for(store: Store, user: str, warn: Callable[[str], None]) -> Users:
+    """For a command that judges as that user, if one is named."""
+    users = store.users() if user else NO_USERS
+    if user and users.owners_of(user) == [SITE]:
+        warn(f"{user} has no lessons, so only the site's count")
+    return users
 
 
 def _bring_up_to_date(store: Store) -> None:

@@ -1,5 +1,7 @@
 """The counts as a mapped file: one copy in memory for all processes, and a snapshot that can be thrown away."""
 
+import contextlib
+import json
 import mmap
 import os
 from pathlib import Path
@@ -10,6 +12,7 @@ from spamd.bayes.verdict import Policy
 from spamd.config import Settings, read_text
 from spamd.errors import cause
 from spamd.state import State
+from spamd.users import NO_USERS, Users
 
 
 def policy_for(settings: Settings) -> Policy:
@@ -30,6 +33,7 @@ class Snapshot:
         self._name = str(self.path)
         self._counts: Counts | None = None
         self._inode = 0
+        self._users_name, self._users, self._users_version = str(state.users), NO_USERS, (0, 0)
 
     def current(self) -> Counts | None:
         """Those in the file; until there is a whole file again, the last that there were; or None."""
@@ -42,6 +46,25 @@ class Snapshot:
         except (OSError, ValueError) as error:
             self.problem = cause(error)
         return self._counts
+
+    def users(self) -> Users:
+        """The same for the users."""
+        if os.access(self._users_name, os.F_OK):  # most sites have no such file, and an exception is slow
+            with contextlib.suppress(OSError, ValueError):
+                facts = os.stat(self._users_name)
+                if (version := (facts.st_ino, facts.st_mtime_ns)) != self._users_version:
+                    self._users, self._users_version = Users(json.loads(Path(self._users_name).read_bytes())), version
+        return self._users
+
+
+def publish_users(state: State, users: Users) -> None:
+    """Only for the holder of the store's lock."""
+    content = json.dumps(users.reached, sort_keys=True).encode()
+    if content != (state.users.read_bytes() if state.users.exists() else b"{}"):
+        draft = state.users.with_name("users-draft")
+        with open(state.open(draft, os.O_TRUNC), "wb") as file:
+            file.write(content)
+        draft.replace(state.users)
 
 
 def mapped(path: Path, access: int) -> tuple[Counts, int]:

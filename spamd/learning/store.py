@@ -7,26 +7,26 @@ the counts follow the replica, all reads go to it, and it still has a lesson's t
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import partial
 
 from spamd.batches import batches
 from spamd.bayes.counts import Counts
-from spamd.bayes.methods import Reweighing
 from spamd.bayes.model import Model
 from spamd.bayes.verdict import DEFAULT_CURVE
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError, cause
 from spamd.learning.edit import Edit, FeatureCache
-from spamd.learning.snapshot import model_for
+from spamd.learning.snapshot import model_for, publish_users
 from spamd.learning.workbench import Workbench
 from spamd.ledger.former import FormerIdentities
 from spamd.ledger.ledger import Ledger
-from spamd.ledger.lesson import Head
+from spamd.ledger.lesson import Head, Lesson
 from spamd.ledger.local import LocalLedger, has_history
 from spamd.ledger.migrations import FORMAT
 from spamd.ledger.replica import differences
 from spamd.log import log
-from spamd.mail.message import Message
 from spamd.state import State
+from spamd.users import Users
 
 
 class Store:
@@ -71,6 +71,9 @@ class Store:
     @property
     def counts(self) -> Counts:
         return self.workbench.counts
+
+    def users(self) -> Users:
+        return Users.of(self.local.deliveries())
 
     def close(self) -> None:
         self.local.close()
@@ -139,6 +142,8 @@ class Store:
         if self.workbench.has_drifted:
             self.rebuild()
         else:
+            if edit.has_changed_users:
+                publish_users(self.state, self.users())
             self._seal(edit.head)
         if edit.erased:
             self.workbench.shrink()
@@ -147,6 +152,7 @@ class Store:
 
     def _seal(self, head: Head) -> None:
         self.counts.calibration = (head.slope, head.intercept) if head.slope else DEFAULT_CURVE
+        self.counts.spam_share = head.spam_share
         self.workbench.publish(head.nonce)
 
     def load(self) -> None:
@@ -173,10 +179,8 @@ class Store:
             workbench.begin_empty()
             for batch in self.local.live():
                 for lesson, text in batch:
-                    assert lesson.label is not None
-                    features = self.model.extractor.features(Message.unpack(text))
-                    slots = workbench.admit(features.keys)
-                    workbench.reweigh(features, slots, Reweighing(lesson.label, None, lesson.weight))
+                    workbench.recount(Lesson(lesson.identity, None), lesson, partial(self.cache.get, text))
+            publish_users(self.state, self.users())
             self._seal(self.local.head())
         self.rebuilds += 1
 

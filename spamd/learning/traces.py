@@ -31,6 +31,7 @@ def erase(store: Store, identities: Collection[str]) -> None:
             f"the lessons no longer count, but their text is still in {store.local.name}, which another program is"
             " reading. Run this again when that has ended"
         )
+    identities = set(identities) - store.local.texts(identities).keys()  # another user may still have it as a lesson
     # A move to or from PostgreSQL, and a restore, leave the earlier file behind.
     names = ("ledger.sqlite", "replica.sqlite", "ledger.sqlite.old", "replica.sqlite.old") if identities else ()
     unused = [path for name in names if (path := store.state.root / name).exists() and str(path) != store.local.name]
@@ -46,7 +47,8 @@ def _is_erased(path: Path, identities: list[str]) -> bool:
             ledger.prepare()
             if held := ledger.texts([*identities, *FormerIdentities(ledger).of(identities)]):
                 with ledger.writing():
-                    ledger.store(ledger.head().revision, [Lesson(identity, None) for identity in held], {})
+                    gone = [Lesson(old.identity, None, owner=old.owner) for old in ledger.copies(held)]
+                    ledger.store(ledger.head().revision, gone, {})
                 ledger.file.vacuum()
             return ledger.file.scrub(_PATIENCE)
     except SpamdError:

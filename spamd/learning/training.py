@@ -54,7 +54,9 @@ class Account:
     is_unchecked: bool = False  # a subfolder that was learned before the model could judge it
 
 
-def studied(extractor: Extractor, former: bool, reports: bool, mail: Mail, source: Source) -> Iterator[Result]:
+def studied(
+    extractor: Extractor, owner: str, former: bool, reports: bool, mail: Mail, source: Source
+) -> Iterator[Result]:
     """With `reports`, every message that has others attached is one. Otherwise only a file that was named can be."""
     meant: Iterable[Found] = [mail]
     if not source.listed_in:
@@ -64,7 +66,7 @@ def studied(extractor: Extractor, former: bool, reports: bool, mail: Mail, sourc
         meant = meant_by(mail, source.label, is_report=is_report, everything=source.everything)
     for found in meant:
         if isinstance(found, Mail):
-            yield Meant(study(found, extractor, former=former), found.source, found.folder, found is not mail)
+            yield Meant(study(found, extractor, owner, former=former), found.source, found.folder, found is not mail)
         else:
             yield found
 
@@ -95,7 +97,7 @@ class Training:
                 else:
                     account.waiting.append(aside.tell())
                     self._store.cache.put(item.study.text, item.study.features)
-                    pickle.dump((item.study.identity, item.study.text, item.study.former, *item[1:]), aside)
+                    pickle.dump((item.study[:2], item.study[3:], item[1:]), aside)
             self._teach_subfolders(aside)
         self._flush()
 
@@ -142,8 +144,8 @@ class Training:
 
     def _fetched(self, aside: IO[bytes], at: int) -> Meant:
         aside.seek(at)
-        identity, text, former, *rest = pickle.load(aside)
-        return Meant(Study(identity, text, self._store.cache.get(text), former), *rest)
+        (identity, text), details, rest = pickle.load(aside)
+        return Meant(Study(identity, text, self._store.cache.get(text), *details), *rest)
 
     def _leaning(self, aside: IO[bytes], label: str, account: Account) -> float:
         """The log-odds that its middle message is of the other class."""
@@ -151,7 +153,7 @@ class Training:
         odds = []
         for at in account.waiting[:: len(account.waiting) // _SAMPLE + 1]:
             features = self._fetched(aside, at).study.features
-            score = model.log_odds(counts, features, counts.find(features.keys))
+            score = model.log_odds(counts, model.score(counts, features))
             odds.append(score if label == "ham" else -score)
         return statistics.median_low(odds)
 

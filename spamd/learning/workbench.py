@@ -6,14 +6,17 @@ The work is done in private memory: a copy-on-write view of the snapshot, or a n
 import mmap
 import os
 import secrets
+from collections.abc import Callable
 from typing import IO
 
 from spamd.bayes.arrays import Integers
 from spamd.bayes.counts import FULLEST, Counts, TableFullError, UnderflowError, buffer_size
-from spamd.bayes.features import Features
-from spamd.bayes.methods import Reweighing
+from spamd.bayes.features import Features, owned
 from spamd.bayes.model import Model
+from spamd.bayes.weights import Reweighing, Weights
 from spamd.learning.snapshot import Snapshot, mapped
+from spamd.learning.weighing import own_weights, site_weights
+from spamd.ledger.lesson import Lesson
 from spamd.state import State
 
 _FIRST_SIZE = 1 << 15
@@ -75,11 +78,26 @@ class Workbench:
             self._move(len(keys))
             return self.counts.admit(keys)
 
+    def recount(
+        self, old: Lesson, new: Lesson, features: Callable[[], Features], slots: Integers | None = None
+    ) -> None:
+        """Change the counts as a lesson changes. Slots are void afterwards, as after `admit`."""
+        for reweighing in _reweighings(old.label, site_weights(old), new.label, site_weights(new)):
+            slots = slots or self.admit(features().keys)
+            self.reweigh(features(), slots, reweighing)
+        if new.owner and self._model.method.heeds_weights:
+            for reweighing in _reweighings(old.label, own_weights(old), new.label, own_weights(new)):
+                own = owned(features(), new.owner)
+                self.reweigh(own, self.admit(own.keys), reweighing._replace(is_own=True))
+
     def reweigh(self, features: Features, slots: Integers, reweighing: Reweighing) -> None:
-        label, old, new = reweighing
+        label, old, new, is_own = reweighing
         changes, total = self._model.method.change(features, old, new)
+        lessons = (old is None) - (new is None)
         try:
-            self.counts.add(slots, label, changes, total, (old is None) - (new is None))
+            self.counts.add(slots, label, changes, lessons)
+            if not is_own:
+                self.counts.add_to_class(label, total, lessons)
         except UnderflowError:
             self.has_drifted = True
 
@@ -150,6 +168,12 @@ class PrivateWorkbench(Workbench):
 
     def _reserve(self, size: int) -> None:
         pass
+
+
+def _reweighings(was: int | None, old: Weights | None, label: int | None, new: Weights | None) -> list[Reweighing]:
+    """From a lesson's label and weights, before and after."""
+    changes = [(label, old, new)] if was == label else [(was, old, None), (label, None, new)]
+    return [Reweighing(side, before, after) for side, before, after in changes if side is not None and before != after]
 
 
 def _copy(counts: Counts, file: IO[bytes], stretches: list[tuple[int, int]]) -> None:

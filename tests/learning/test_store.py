@@ -1,6 +1,5 @@
 """The contract of a ledger: every test runs on SQLite and on PostgreSQL."""
 
-import dataclasses
 import random
 import statistics
 import time
@@ -11,39 +10,24 @@ from spamd.bayes import model
 from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
+from spamd.learning.history import roll_back
 from spamd.learning.review import Review
 from spamd.learning.scratch import scratch
 from spamd.learning.snapshot import Snapshot
-from spamd.learning.store import Store
-from spamd.learning.teaching import roll_back, teach
+from spamd.learning.teaching import teach
 from spamd.ledger.ledger import Ledger
 from spamd.ledger.lesson import LABELS, Lesson
-from tests.support.learning import act, assert_counts_equal_ledger, contents, judged, live_lessons, train
+from tests.support.learning import (
+    act,
+    assert_counts_equal_ledger,
+    changes,
+    contents,
+    judged,
+    lessons,
+    live_lessons,
+    train,
+)
 from tests.support.mail import message, synthetic
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def open_store(request, tmp_path, closing):
-    cluster = request.getfixturevalue("cluster") if request.param == "postgresql" else None
-    settings = Settings(
-        state=tmp_path / "state", ledger=cluster and cluster.url(cluster.new_database()), min_lessons=10
-    )
-
-    def opened(**changes):
-        store = closing(Store(dataclasses.replace(settings, **changes), durable=False))
-        store.load()
-        store.follow()
-        return store
-
-    return opened
-
-
-def lessons(count, start=0):
-    return [act(synthetic(name, n), label) for n in range(start, count) for label, name in enumerate(LABELS)]
-
-
-def changes(store, *acts, bulk=False):
-    return [outcome.change for outcome in teach(store, acts, bulk=bulk)]
 
 
 def test_learn_relabel_forget(open_store):
@@ -270,7 +254,7 @@ def test_counts_that_would_go_below_zero_are_rebuilt(open_store):
     store.local.database.query("UPDATE lessons SET weight = weight * 9")
     store.truth.database.query(
         "UPDATE lessons SET weight = ? WHERE label = 1",
-        store.local.lessons([spam.study.identity])[spam.study.identity].weight,
+        store.local.copies([spam.study.identity])[0].weight,
     )
     assert changes(store, spam._replace(label=None)) == ["forgotten"] and store.rebuilds == 2
     assert_counts_equal_ledger(store)

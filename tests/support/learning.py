@@ -3,15 +3,17 @@
 import time
 
 from spamd.bayes.counts import HAM, SPAM
-from spamd.bayes.methods import Reweighing
+from spamd.bayes.weights import Reweighing, Weights
 from spamd.config import Settings
 from spamd.learning.review import Review
 from spamd.learning.scratch import scratch
 from spamd.learning.snapshot import model_for
 from spamd.learning.teaching import Act, study, teach
+from spamd.ledger.lesson import LABELS, Lesson
 from spamd.mail.identity import identity_of
 from spamd.mail.message import Message, read_message
 from spamd.mailboxes.found import Mail
+from tests.support.mail import synthetic
 
 EXTRACTOR = model_for(Settings()).extractor
 
@@ -24,8 +26,8 @@ def identity(raw):
     return identity_of(read_message(raw))
 
 
-def act(raw, label, extractor=EXTRACTOR):
-    return Act(study(Mail("test", raw), extractor), label, "test", time.time())
+def act(raw, label, extractor=EXTRACTOR, owner="", fate=""):
+    return Act(study(Mail("test", raw), extractor, owner), label, "test", time.time(), fate)
 
 
 def train(store, acts):
@@ -33,8 +35,16 @@ def train(store, acts):
     Review(store).finish()
 
 
-def judged(store, raw):
-    return store.model.judge(store.counts, study(Mail("test", raw), store.model.extractor).features)
+def lessons(count, start=0):
+    return [act(synthetic(name, n), label) for n in range(start, count) for label, name in enumerate(LABELS)]
+
+
+def changes(store, *acts, bulk=False):
+    return [outcome.change for outcome in teach(store, acts, bulk=bulk)]
+
+
+def judged(store, raw, owner=""):
+    return store.model.judge(store.counts, study(Mail("test", raw), store.model.extractor).features, owner)
 
 
 def contents(counts):
@@ -46,7 +56,9 @@ def contents(counts):
 
 def count(store, features, label, weight):
     """Past the ledger."""
-    store.workbench.reweigh(features, store.workbench.admit(features.keys), Reweighing(label, None, weight))
+    store.workbench.reweigh(
+        features, store.workbench.admit(features.keys), Reweighing(label, None, Weights(weight, weight, weight))
+    )
 
 
 def live_lessons(store):
@@ -57,5 +69,6 @@ def assert_counts_equal_ledger(store):
     with scratch(store.settings) as fresh:
         fresh.workbench.begin_empty()
         for lesson, text in (pair for batch in store.local.live() for pair in batch):
-            count(fresh, store.model.extractor.features(Message.unpack(text)), lesson.label, lesson.weight)
+            features = store.model.extractor.features(Message.unpack(text))
+            fresh.workbench.recount(Lesson(lesson.identity, None), lesson, lambda features=features: features)
         assert contents(store.counts) == contents(fresh.counts)

@@ -75,3 +75,11 @@ def read_index(index):
 def on_the_wire(path):
     raw = with_crlf(re.sub(rb"\AFrom .*\n", b"", path.read_bytes()))
     return raw if raw.endswith(b"\r\n") else raw + b"\r\n"
+
+
+def newsletter(number):
+    """Issues share their frame, and lean to neither class."""
+    frame, news = (" ".join(f"{word}{n}" for n in range(40)) for word in ("bulletin", f"news{number}x"))
+    return message(f"{frame} {news}", f"The weekly bulletin, number {number}", f"issue{number}").replace(
+        b"From: a@", b"From: news@"
+    )

@@ -1,0 +1,144 @@
+"""Gives the copies of one message their weights. Each copy is one owner's lesson, and all are left out together."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+
+from spamd.bayes.arrays import Integers
+from spamd.bayes.counts import HAM, SPAM, Counts
+from spamd.bayes.features import Features, owned
+from spamd.bayes.model import Model
+from spamd.bayes.weights import FULL_WEIGHT, UNREVIEWED_WEIGHT, Reweighing, Weights, own_weight, site_weight
+from spamd.ledger.lesson import Lesson
+
+# How far past the threshold a correction puts its message, in log-odds. Near copies score lower than it does.
+_CLEARANCE = 3.0
+# For its owner it goes further, by so many times the site's error: mail that shares a third of it then follows.
+_OVERSHOOT = 2.0
+_LEAST = FULL_WEIGHT // 128
+_MOST_EXTRA, _MOST_OWN_EXTRA, _MOST_FOR_SENDER = 40 * FULL_WEIGHT, 2000 * FULL_WEIGHT, 20 * FULL_WEIGHT
+_AMONG_MANY = ("bulk", "settled")  # the other kinds are taught alone
+# One good message says little about its markup, which all mail from the same tools has too.
+_MARKUP_TAUGHT_ALONE = 0.1
+_NEGLIGIBLE = FULL_WEIGHT // 200
+
+
+def site_weights(lesson: Lesson) -> Weights:
+    return Weights(lesson.weight, lesson.weight - lesson.spared, lesson.weight + (0 if lesson.owner else lesson.extra))
+
+
+def own_weights(lesson: Lesson) -> Weights | None:
+    """None if it adds no features for its owner."""
+    # A short text has only so much to give. Past that, the weight goes to this one message.
+    itself = max(0, lesson.extra - _MOST_OWN_EXTRA // 2) // 10
+    weights = Weights(lesson.own, 0, lesson.own + lesson.extra, lesson.sender, itself)
+    return weights if lesson.owner and any(weights) else None
+
+
+def towards(lesson: Lesson, score: float) -> float:
+    return score if lesson.label == SPAM else -score
+
+
+class Weighing:
+    """It changes no count, and is void once one has changed."""
+
+    def __init__(self, model: Model, counts: Counts, found: tuple[Features, Integers], counted: Sequence[Lesson]):
+        """`counted` are the copies as they stand in the counts."""
+        self._model, self._counts, self._found = model, counts, found
+        self._counted = {lesson.owner: lesson for lesson in counted}
+        self._own: dict[str, tuple[Features, Integers, float]] = {}
+
+    @cached_property
+    def _site_score(self) -> float:
+        return self._site_score_with([])
+
+    def _site_score_with(self, copies: Sequence[Lesson]) -> float:
+        changes = []
+        for lessons, is_new in ((self._counted.values(), False), (copies, True)):
+            for lesson in lessons:
+                if lesson.label is not None and any(weights := site_weights(lesson)):
+                    changes.append(Reweighing(lesson.label, *((None, weights) if is_new else (weights, None))))
+        return self._model.method.score(self._counts, *self._found, changes)
+
+    def _own_score_with(self, owner: str, features: Features, slots: Integers, copy: Lesson | None) -> float:
+        changes = []
+        if (old := self._counted.get(owner)) and old.label is not None:
+            changes.append(Reweighing(old.label, own_weights(old), None, is_own=True))
+        if copy and copy.label is not None:
+            changes.append(Reweighing(copy.label, None, own_weights(copy), is_own=True))
+        return self._model.method.score(self._counts, features, slots, changes)
+
+    def score(self, owner: str) -> float:
+        """Of the message for that owner, with its copies left out."""
+        if owner and owner not in self._own:
+            features = owned(self._found[0], owner)
+            slots = self._counts.find(features.keys)
+            self._own[owner] = features, slots, self._own_score_with(owner, features, slots, None)
+        return self._site_score + (self._own[owner][2] if owner else 0.0)
+
+    def weighed(self, copies: Sequence[Lesson], owners: Collection[str]) -> list[Lesson]:
+        """All with their part in the site's weight. Those of `owners` also get their score and their own weights."""
+        if not self._model.method.heeds_weights:  # but the site may change to a method that does
+            return [each._replace(weight=UNREVIEWED_WEIGHT) if each.owner in owners else each for each in copies]
+        copies = self._with_site_weights(copies)
+        return [self._with_own_weights(each, copies) if each.owner in owners else each for each in copies]
+
+    def _with_site_weights(self, copies: Sequence[Lesson]) -> list[Lesson]:
+        """The site learns a message once. Its owners vote on the label, unless the site has a lesson of its own."""
+        voters = [each for each in copies if not each.owner] or copies
+        weights = {}
+        for label in {each.label for each in voters}:
+            side = [each for each in voters if each.label == label]
+            first = min(side, key=lambda each: (each.kind == "settled", each.owner))
+            is_rescue = label == HAM and first.kind == "correction"
+            weight = site_weight(towards(first, self._site_score), is_rescue=is_rescue) * len(side) // len(voters)
+            weights[first.owner] = first.weight if abs(weight - first.weight) < _NEGLIGIBLE else weight
+        found = []
+        for each in copies:
+            weight = weights.get(each.owner, 0)
+            spared = 0 if each.label == SPAM or each.kind in _AMONG_MANY else round(weight * (1 - _MARKUP_TAUGHT_ALONE))
+            is_same = weight == each.weight and spared == each.spared
+            found.append(each if is_same else each._replace(weight=weight, spared=spared))
+        return found
+
+    def _with_own_weights(self, lesson: Lesson, copies: Sequence[Lesson]) -> Lesson:
+        owner, score = lesson.owner, self.score(lesson.owner)
+        own = own_weight(towards(lesson, score)) if owner else 0
+        is_alone = lesson.kind not in _AMONG_MANY
+        lesson = lesson._replace(score=score, own=0 if is_alone else own, extra=own if is_alone else 0, sender=0)
+        if not lesson.is_overruling:
+            return lesson
+        if not owner:
+            extra = _least(
+                _MOST_EXTRA, lambda tried: self._is_clear(lesson, self._site_score_with([lesson._replace(extra=tried)]))
+            )
+            return lesson._replace(extra=extra)
+        site_score, (features, slots, _) = self._site_score_with(copies), self._own[owner]
+
+        def is_clear(further: float, tried: Lesson) -> bool:
+            return self._is_clear(lesson, site_score + self._own_score_with(owner, features, slots, tried), further)
+
+        # Each would do by itself: the next message may have only the same sender, or only much of the same text.
+        further, bare = _OVERSHOOT * max(0.0, -self._clearance(lesson, site_score)), lesson._replace(own=0, extra=0)
+        extra = _least(_MOST_OWN_EXTRA, lambda tried: is_clear(further, lesson._replace(extra=tried)))
+        sender = _least(_MOST_FOR_SENDER, lambda tried: is_clear(0.0, bare._replace(sender=tried)))
+        return lesson._replace(extra=max(extra, lesson.extra), sender=sender)
+
+    def _clearance(self, lesson: Lesson, score: float) -> float:
+        """How far that score is on the lesson's side, in log-odds."""
+        log_odds = self._model.log_odds(self._counts, score) + self._model.prior_shift(self._counts)
+        return log_odds - self._model.policy.tag_log_odds if lesson.label == SPAM else -log_odds
+
+    def _is_clear(self, lesson: Lesson, score: float, further: float = 0.0) -> bool:
+        return self._clearance(lesson, score) >= _CLEARANCE + further
+
+
+def _least(most: int, will_do: Callable[[int], bool]) -> int:
+    """The least weight that will do, to within a quarter; or else the most."""
+    if will_do(0):
+        return 0
+    low, high = _LEAST, most
+    while high > low * 5 // 4:
+        middle = math.isqrt(low * high)
+        low, high = (low, middle) if will_do(middle) else (middle, high)
+    return high
