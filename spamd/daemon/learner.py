@@ -18,8 +18,9 @@ from spamd.daemon.child import Child
 from spamd.errors import LedgerError, SpamdError
 from spamd.feedback.turns import Feedback
 from spamd.filter.quarantine import Quarantine
+from spamd.learning.arrivals import Arrivals
 from spamd.learning.review import Review
-from spamd.learning.snapshot import policy_for
+from spamd.learning.snapshot import policy_for, publish_users
 from spamd.learning.store import Store
 from spamd.log import log
 
@@ -29,6 +30,9 @@ _REVIEW_AFTER = 0.3  # seconds of quiet in the folder
 _REVIEW_AT_LATEST = 2.0  # seconds between its slices, however busy the folder is
 _REMIND_EVERY = 30.0
 _REOPEN_AFTER = 6.0
+# At a busy site, counting messages alone would let the share of spam move within seconds.
+_SHARE_PAUSE = 3600.0  # seconds between its steps
+_SHARE_PAUSE_OF_UPTIME = 0.005  # if that is less: a new site has further to go
 
 
 def run(child: Child, model: Model) -> None:
@@ -60,6 +64,8 @@ class _Learner:
         self._rebuilds = self._reviewed = 0
         self._last_lesson = self._last_review = self._next_reminder = self._next_complaint = 0.0
         self._pruning, self._vacuuming = Chore(1.0), Chore(1.0)
+        self._arrivals = Arrivals(self._store, *self._arrived())
+        self._started = self._next_share_step = time.monotonic()
         self._adopted = False
         self._store.model.policy = policy_for(child.settings)
 
@@ -115,11 +121,13 @@ class _Learner:
             store.migrate(store.truth)
             with store.locked():
                 store.workbench.discard_others()
+                publish_users(store.state, store.users())  # in case its file was lost
             store.local.file.scrub(0.02)  # in case the last learner did not get to it
             store.former.catch_up()
             self._feedback.upgrade()
             self._review.adopt()
             self._adopted = True
+        self._follow_arrivals()
         more = self._feedback.busy or self._feedback.scanner.is_looking
         if self._feedback.busy:
             self._feedback.step()
@@ -131,6 +139,14 @@ class _Learner:
             self._tally.set("ledger_failing", 0)
             log.info("ledger_recovered")
         return more
+
+    def _arrived(self) -> tuple[float, float]:
+        return self._tally.total("arrived"), self._tally.total("arrived_spam")
+
+    def _follow_arrivals(self) -> None:
+        now = time.monotonic()
+        if now >= self._next_share_step and self._arrivals.take(*self._arrived()):
+            self._next_share_step = now + min(_SHARE_PAUSE, _SHARE_PAUSE_OF_UPTIME * (now - self._started))
 
     def _review_if_due(self) -> bool:
         review, now = self._review, time.monotonic()

@@ -11,6 +11,7 @@ from spamd.bayes.verdict import Judgement
 from spamd.config import Settings
 from spamd.errors import SpamdError
 from spamd.evaluation.samples import Sample, restudy
+from spamd.learning.arrivals import Arrivals
 from spamd.learning.review import Review
 from spamd.learning.scratch import scratch
 from spamd.learning.store import Store
@@ -67,8 +68,11 @@ def online(settings: Settings, samples: Sequence[Sample], *, errors_only: bool =
     """With `errors_only`, a trained model is taught only what it gets wrong, as corrections."""
     with scratch(settings) as store:
         review, taught, reviewed = Review(store), 0, 0
+        arrivals, arrived, spam = Arrivals(store), 0, 0.0
         for sample in samples:
             yield (result := judge(store, sample))
+            if result.judgement.verdict != "untrained":
+                arrivals.take(arrived := arrived + 1, spam := spam + result.judgement.probability)
             correcting = errors_only and result.judgement.verdict != "untrained"
             if correcting and (result.judgement.verdict == "spam") == (sample.label == SPAM):
                 continue

@@ -158,7 +158,7 @@ class Dropped:
         for key in self._seen.twins(file.version, digest):
             root = self._scanner.root_of(key)
             if key != self.key and root and self._scanner.is_gone(key):
-                if root.label != file.root.label:
+                if (root.label, root.owner) != (file.root.label, file.root.owner):
                     self.moved_from = key
                     return False
                 known = known or self._seen.get(key)
@@ -183,8 +183,8 @@ class Dropped:
                 self.report(mail)
                 continue
             assert isinstance(found, Mail)
-            studied = study(mail, self._store.model.extractor, former=self._store.former.exist)
-            act = Act(studied, label_of(root.label), mail.source, acted, self._receipts(studied.identity))
+            studied = study(mail, self._store.model.extractor, root.owner, former=self._store.former.exist)
+            act = Act(studied, label_of(root.label), mail.source, acted, receipts=self._receipts(studied.identity))
             if not self.moved_from:
                 # A mailbox is rewritten whenever it is used, which says nothing new about its old messages.
                 again = not before.isdisjoint((studied.identity, studied.former))
@@ -195,7 +195,7 @@ class Dropped:
                 yield Taught(act, number, mail is not found)
 
     def _receipts(self, identity: str) -> tuple[str, str]:
-        return receipts_for(identity, self.file.root.label, self.key)
+        return receipts_for(identity, self.file.root, self.key)
 
     def _signs(self, studied: Study, found: Mail) -> tuple[str, ...]:
         if self.file.singly and found.alone and (self.file.is_fresh or self.file.root.filed):
@@ -212,7 +212,8 @@ class Dropped:
 
     def _is_moved_back(self, act: Act) -> bool:
         """Whether a user's own move taught the opposite."""
-        lessons = self._store.local.lessons([act.study.identity, act.study.former]).values()
+        copies = self._store.local.copies([act.study.identity, act.study.former])
+        lessons = [old for old in copies if old.owner == act.study.owner]
         roots = [self._scanner.root_of(old.origin) for old in lessons if old.label not in (None, act.label)]
         return any(root and root.filed for root in roots)
 

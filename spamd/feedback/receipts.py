@@ -10,14 +10,15 @@ import xxhash
 
 from spamd.batches import batches
 from spamd.config import Settings
-from spamd.feedback.roots import find_roots, root_of
+from spamd.feedback.roots import Root, find_roots, root_of
 from spamd.learning.store import Store
 from spamd.ledger.seen import Seen
 
 
-def receipts_for(identity: str, label: str, key: str) -> tuple[str, str]:
+def receipts_for(identity: str, root: Root, key: str) -> tuple[str, str]:
     """For the file of that name, and for any."""
-    name, anonymous = (os.fsencode(f"{identity} {label} {name}") for name in (os.path.basename(key), ""))
+    act = f"{identity} {root.label}" + (f"/{root.owner}" if root.owner else "")
+    name, anonymous = (os.fsencode(f"{act} {name}") for name in (os.path.basename(key), ""))
     return xxhash.xxh3_128_hexdigest(name)[:24], xxhash.xxh3_128_hexdigest(anonymous)[:24]
 
 
@@ -28,7 +29,7 @@ def former_receipts(settings: Settings, seen: Seen) -> list[str]:
     receipts = []
     for key, identities in files:
         if root := root_of(key, roots):
-            receipts += [each for identity in identities for each in receipts_for(identity, root.label, key)]
+            receipts += [each for identity in identities for each in receipts_for(identity, root, key)]
     return receipts
 
 

@@ -1,5 +1,6 @@
 """The folders that are watched, and what a file in each of them means."""
 
+import contextlib
 import glob
 import os
 from collections.abc import Iterator, Mapping
@@ -8,9 +9,12 @@ from typing import NamedTuple
 
 from spamd.config import Settings
 from spamd.mailboxes.files import LEADS_OUT
+from spamd.mailboxes.patterns import as_glob, closed_folders, owner_in
 from spamd.mailboxes.roles import roles_of
 from spamd.state import State
+from spamd.users import SITE, user_name
 
+LABEL_OF_FOLDER = {"spam": "spam", "ham": "ham", "forget": ""}
 _SHUT = "the daemon's user may not look for mail here; let it in, or narrow the glob"
 
 
@@ -21,6 +25,7 @@ class Root(NamedTuple):
     filed: bool = False  # a user's own mailbox, where mail also lands without anyone's doing
     refusal: str = ""  # why nothing in it is learned
     is_barred: bool = False  # it is not even entered
+    owner: str = SITE
 
     def named(self, path: str) -> str:
         """What the user chose: the very thing that was dropped, unless it is part of a store."""
@@ -56,13 +61,29 @@ def _has_entry(folder: str, *, hidden_folder: bool) -> bool:
 def find_roots(settings: Settings) -> Iterator[Root]:
     for label, patterns in (("spam", settings.watch_spam), ("ham", settings.watch_ham)):
         for pattern in patterns:
-            yield from _matching(pattern, label)
+            for root in _matching(Path(as_glob(str(pattern))), label):
+                yield root._replace(owner=owner_in(root.path, str(pattern)))
     feedback = str(State(settings).feedback)
     whole = os.path.realpath(feedback)
     yield Root(feedback, "", whole, refusal="not in the spam, ham or forget folder")
-    for name, label in (("spam", "spam"), ("ham", "ham"), ("forget", "")):
-        leads_out = not os.path.realpath(f"{feedback}/{name}").startswith(whole + os.sep)
-        yield Root(f"{feedback}/{name}", label, whole, refusal=LEADS_OUT * leads_out, is_barred=leads_out)
+    yield from _labelled(feedback, whole, SITE)
+    users = f"{feedback}/users"
+    if os.path.isdir(users) and not os.path.islink(users):
+        yield Root(users, "", whole, refusal="not in a folder such as users/ADDRESS/spam, ham or forget")
+        with contextlib.suppress(OSError):  # the scanner reports a folder that cannot be listed
+            for name in os.listdir(users):
+                with contextlib.suppress(ValueError):
+                    yield from _labelled(f"{users}/{name}", whole, user_name(name))
+
+
+def _labelled(parent: str, whole: str, owner: str) -> Iterator[Root]:
+    for name, label in LABEL_OF_FOLDER.items():
+        path = f"{parent}/{name}"
+        if not owner:
+            leads_out = not os.path.realpath(path).startswith(whole + os.sep)
+            yield Root(path, label, whole, refusal=LEADS_OUT * leads_out, is_barred=leads_out)
+        elif os.path.isdir(path) and not (os.path.islink(path) or os.path.islink(parent)):
+            yield Root(path, label, whole, owner=owner)
 
 
 def root_of(path: str, roots: Mapping[str, Root]) -> Root | None:
@@ -80,12 +101,8 @@ def _matching(pattern: Path, label: str) -> Iterator[Root]:
             yield Root(path, label, place, True, LEADS_OUT * leads_out, leads_out)
         elif any(roles_of(os.path.basename(path))):
             yield Root(path, label, place, True, "an mbox, which cannot be watched: give it to `spamd train`", True)
-    # A glob passes over what it may not enter without a word.
-    for above, below in zip(pattern.parents, (pattern, *pattern.parents), strict=False):
-        needed = os.X_OK | (os.R_OK if glob.has_magic(below.name) else 0)
-        for path in map(os.path.normpath, glob.glob(str(above), recursive=True)):
-            if not os.access(path, needed) and os.path.isdir(path) and not path.endswith("/lost+found"):
-                yield Root(path, label, path, True, _SHUT, True)
+    for path in closed_folders(pattern):
+        yield Root(path, label, path, True, _SHUT, True)
 
 
 def _own_part(pattern: Path) -> Path:

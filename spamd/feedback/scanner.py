@@ -14,12 +14,13 @@ from itertools import islice
 
 from spamd.chore import Chore
 from spamd.config import Settings
-from spamd.feedback.roots import Root, find_roots, root_of
+from spamd.feedback.roots import LABEL_OF_FOLDER, Root, find_roots, root_of
 from spamd.feedback.states import Clock, File, Tracker
 from spamd.feedback.watcher import Watcher
 from spamd.ledger.seen import Seen, Version, key_of
 from spamd.mailboxes.names import is_hidden_folder, is_leftover, is_skipped_folder
 from spamd.mailboxes.place import Place
+from spamd.state import State
 
 MOST_DEPTH = 32
 _CLOCK_GRAIN = 2.0  # a folder changed more lately than this may change again without its time moving
@@ -48,6 +49,7 @@ class Scanner:
         self.settings = settings
         self._seen, self._watcher, self._clock = seen, watcher, clock
         self._roots: dict[str, Root] = {}
+        self._users = f"{State(settings).feedback}/users"
         self._folders: dict[str, _Folder] = {}
         self._unlisted: dict[str, tuple[float, bool]] = {}  # folders, with a time as below and whether to sweep
         self._unexamined: dict[str, float] = {}  # paths, each with a time at which it was not there yet
@@ -149,7 +151,8 @@ class Scanner:
     def _poll(self, lost: bool) -> None:
         """The feedback folder's own few every time, and all the others as often as their number allows."""
         began, everywhere = time.time(), self._polling.start(lost)
-        paths = self._folders if everywhere else [path for path, root in self._roots.items() if not root.filed]
+        own = (path for path, root in self._roots.items() if not (root.filed or root.owner))
+        paths = self._folders if everywhere else own
         changed = [path for path in paths if self._has_changed(path)]
         if everywhere:
             self._polling.done()
@@ -259,7 +262,13 @@ class Scanner:
             self._offer(path, folder, facts, absent)
 
     def _examine_folder(self, path: str, parent: _Folder, facts: os.stat_result, absent: float) -> None:
-        root = parent.root
+        root, (above, name) = parent.root, os.path.split(path)
+        if path not in self._folders and (
+            path == self._users or (os.path.dirname(above) == self._users and name in LABEL_OF_FOLDER)
+        ):
+            self._find_roots()  # now, or its first file would be refused
+            if path in self._roots:
+                return
         if is_skipped_folder(path) or is_hidden_folder(path):
             self._remove(path)  # `tmp` can come before its `cur`
         elif path.count("/", len(root.path)) > MOST_DEPTH:

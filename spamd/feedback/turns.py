@@ -170,7 +170,7 @@ class Feedback:
     def _deal_with(self, job: _Job) -> None:
         while job.outgrown:
             dropped, outgrown = job.outgrown[0]
-            if identities := retract(self._store, outgrown.made, dropped.file.path):
+            if identities := retract(self._store, outgrown.made, dropped.file.path, dropped.file.root.owner):
                 log.info("retracted", file=dropped.file.path, identities=identities)
             del job.outgrown[0]
         if job.taught:
@@ -202,9 +202,17 @@ class Feedback:
             dropped.note_learned(taught)
         self.has_forgotten |= outcome.change == "forgotten"
         label = "forget" if act.label is None else LABELS[act.label]
+        user = act.study.owner or None
         if outcome.change in NO_CHANGE:
             if not (dropped.is_rewritten and (act.again or act.signs)):
-                log.info("unchanged", file=act.origin, label=label, identity=act.study.identity, reason=outcome.change)
+                log.info(
+                    "unchanged",
+                    file=act.origin,
+                    label=label,
+                    user=user,
+                    identity=act.study.identity,
+                    reason=outcome.change,
+                )
             return
         self._tally.add("lessons_learned")
         self._tally.add("corrections", outcome.correction)
@@ -212,6 +220,7 @@ class Feedback:
             "learned",
             file=act.origin,
             label=label,
+            user=user,
             identity=act.study.identity,
             change=outcome.change,
             correction=outcome.correction,

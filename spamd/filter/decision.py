@@ -1,5 +1,6 @@
 """Decides what becomes of a message. No I/O and no protocol: every front end, `check` and `explain` call `decide`."""
 
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from spamd.bayes.counts import Counts
@@ -10,6 +11,7 @@ from spamd.filter.envelope import Envelope
 from spamd.filter.lists import Ruling, ruling
 from spamd.mail.message import Message
 from spamd.mail.stamp import Stamp
+from spamd.users import NO_USERS, Users
 
 Action = Literal["pass", "tag", "reject"]
 
@@ -23,6 +25,10 @@ class Decision(NamedTuple):
     subject_tag: str = ""
     has_subject: bool = True
 
+    @property
+    def is_by_model(self) -> bool:
+        return self.judgement.verdict in ("ham", "unsure", "spam") and self.judgement not in _BY_RULE.values()
+
     def stamp(self, id: str, received: str) -> Stamp:
         """The changes to the headers of a message that is delivered."""
         verdict, probability, score, _ = self.judgement
@@ -30,17 +36,62 @@ class Decision(NamedTuple):
         return Stamp(id, received, verdict, probability, shown, REQUIRED_SCORE, self.subject_tag, self.has_subject)
 
 
+class Knowledge(NamedTuple):
+    model: Model
+    counts: Counts | None
+    users: Users = NO_USERS
+
+
 def decide(
-    envelope: Envelope | None, message: Message | None, model: Model, counts: Counts | None, settings: Settings
+    envelope: Envelope | None, message: Message | None, known: Knowledge, settings: Settings, user: str = ""
 ) -> Decision:
-    """A message from a file has no envelope. Without a readable message, or without counts, only the lists decide."""
+    """One for all recipients: spam only if it is for each.
+
+    A message from a file has no envelope, but may have a `user`. Without a readable message, or without counts,
+    only the lists decide.
+    """
+    return _decision(envelope, envelope.recipients if envelope else [user], message, _judge(message, known), settings)
+
+
+def decide_apart(envelope: Envelope, message: Message | None, known: Knowledge, settings: Settings) -> list[Decision]:
+    """One for each recipient. Those with the same verdict share the mildest, so that they can share a copy."""
+    judge = _judge(message, known)
+    each = [_decision(envelope._replace(recipients=[to]), [to], message, judge, settings) for to in envelope.recipients]
+    mildest = {decision.judgement.verdict: decision for decision in sorted(each, key=severity, reverse=True)}
+    return [mildest[decision.judgement.verdict] for decision in each]
+
+
+def severity(decision: Decision) -> float:
+    return decision.judgement.score
+
+
+def _judge(message: Message | None, known: Knowledge) -> Callable[[Sequence[str]], Judgement]:
+    """From addresses to the mildest judgement of their users. Nothing is worked out twice, or before it is needed."""
+    model, counts, users = known
+    by_owner: dict[str, Judgement] = {}
+    judging = None
+
+    def judge(addresses: Sequence[str]) -> Judgement:
+        nonlocal judging
+        if not (message and counts):
+            return UNSCORED
+        judging = judging or model.judging(counts, model.extractor.features(message))
+        owners = {owner for address in addresses for owner in users.owners_of(address)}
+        by_owner.update({owner: judging(owner) for owner in owners - by_owner.keys()})
+        return min([by_owner[owner] for owner in owners], key=lambda judgement: (judgement.score, judgement.rejectable))
+
+    return judge
+
+
+def _decision(
+    envelope: Envelope | None,
+    addresses: Sequence[str],
+    message: Message | None,
+    judge: Callable[[Sequence[str]], Judgement],
+    settings: Settings,
+) -> Decision:
     rule, ruled, may_reject = ruling(settings, envelope) if envelope else Ruling()
-    if ruled:
-        judgement = _BY_RULE[ruled]
-    elif message and counts:
-        judgement = model.judge(counts, model.extractor.features(message))
-    else:
-        judgement = UNSCORED
+    judgement = _BY_RULE[ruled] if ruled else judge(addresses)
     if judgement.verdict != "spam":
         return Decision("pass", judgement, rule)
 

@@ -20,6 +20,7 @@ class Event:
     refused: dict[str, str] = field(default_factory=dict)  # recipients, each with the reply that it got
     message_id: str = ""
     decision: Decision | None = None
+    tagged_for: list[str] = field(default_factory=list)  # recipients, if it passed for the others
     next_hop_reply: str = ""
     error: str = ""
     # By time.perf_counter.
@@ -34,6 +35,10 @@ class Event:
         if judgement:
             tally.add(f"verdict:{judgement.verdict}")
             tally.observe(now - self.received)
+        # The share of spam is that in the mailboxes, since the curve is fitted to what they hold.
+        if action in ("passed", "tagged") and self.decision and self.decision.is_by_model:
+            tally.add("arrived")
+            tally.add("arrived_spam", self.decision.judgement.probability)
         (log.warning if self.error else log.info)(
             "message",
             id=self.id,
@@ -49,6 +54,7 @@ class Event:
             score=judgement and round(judgement.score, 2),
             rule=(self.decision and self.decision.rule) or None,
             action=action,
+            tagged_for=self.tagged_for or None,
             reply=reply,
             next_hop_reply=self.next_hop_reply or None,
             error=self.error or None,

@@ -8,7 +8,7 @@ from spamd.bayes.counts import Counts
 from spamd.bayes.model import Model
 from spamd.config import Settings
 from spamd.errors import SpamdError, cause
-from spamd.filter.decision import Decision, decide
+from spamd.filter.decision import Decision, Knowledge, decide, decide_apart, severity
 from spamd.filter.envelope import Envelope
 from spamd.filter.event import Event
 from spamd.filter.quarantine import Held, Quarantine
@@ -20,6 +20,7 @@ from spamd.state import State
 from spamd.tally import Tally
 
 _ON_THE_LOOP = 128 << 10  # bytes; larger messages go to a thread, and so hold up no other session
+_MOST_RECIPIENTS_ON_THE_LOOP = 20  # each may be a user with features to look up
 
 
 class Screening:
@@ -33,30 +34,42 @@ class Screening:
         self._thread = ThreadPoolExecutor(1)
 
     async def screen(
-        self, envelope: Envelope, spool: Spool, settings: Settings, event: Event
-    ) -> tuple[Message | None, Decision]:
-        """Raises nothing: if the scoring fails, the message is `unscored` and the event says why."""
-        if spool.size <= _ON_THE_LOOP:
-            message, decision = self._decide(envelope, spool, settings, event)
+        self, envelope: Envelope, spool: Spool, settings: Settings, event: Event, *, apart: bool = False
+    ) -> tuple[Message | None, list[Decision]]:
+        """One decision, or if `apart`, one for each recipient.
+
+        Raises nothing: if the scoring fails, the message is `unscored` and the event says why.
+        """
+        if spool.size <= _ON_THE_LOOP and len(envelope.recipients) <= _MOST_RECIPIENTS_ON_THE_LOOP:
+            message, decisions = self._decide(envelope, spool, settings, event, apart)
         else:
-            work = self._thread.submit(self._decide, envelope, spool, settings, event)
-            message, decision = await asyncio.wrap_future(work)
-        event.decision, event.decided = decision, time.perf_counter()
+            work = self._thread.submit(self._decide, envelope, spool, settings, event, apart)
+            message, decisions = await asyncio.wrap_future(work)
+        event.decision, event.decided = min(decisions, key=severity), time.perf_counter()
         event.message_id = message.header("message-id") if message else ""
-        return message, decision
+        if apart and event.decision.action == "pass":
+            pairs = zip(envelope.recipients, decisions, strict=True)
+            event.tagged_for = [recipient for recipient, decision in pairs if decision.action != "pass"]
+        return message, decisions
 
     def _decide(
-        self, envelope: Envelope, spool: Spool, settings: Settings, event: Event
-    ) -> tuple[Message | None, Decision]:
+        self, envelope: Envelope, spool: Spool, settings: Settings, event: Event, apart: bool
+    ) -> tuple[Message | None, list[Decision]]:
         message = None
+
+        def decisions(known: Knowledge) -> list[Decision]:
+            if apart:
+                return decide_apart(envelope, message, known, settings)
+            return [decide(envelope, message, known, settings)]
+
         try:
             with spool.view() as raw:
                 message = read_message(raw)
-            return message, decide(envelope, message, self._model, self._counts(), settings)
+            return message, decisions(Knowledge(self._model, self._counts(), self.snapshot.users()))
         except Exception as error:
             event.error = f"scoring: {error if isinstance(error, SpamdError) else fault(error)}"
             self._tally.set("unscored_at", time.monotonic())
-            return message, decide(envelope, message, self._model, None, settings)
+            return message, decisions(Knowledge(self._model, None))
 
     def _counts(self) -> Counts:
         if not (counts := self.snapshot.current()):

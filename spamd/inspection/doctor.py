@@ -21,6 +21,7 @@ from spamd.inspection.status import stoppages
 from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
 from spamd.ledger.seen import Seen
+from spamd.mailboxes.patterns import as_glob
 from spamd.wording import plural
 
 
@@ -69,7 +70,7 @@ def _configuration(settings: Settings) -> Iterator[Finding]:
     else:
         yield Finding("ok", f"relay rules: other clients may send only to {', '.join(settings.domains) or 'nobody'}")
     for pattern in (*settings.watch_spam, *settings.watch_ham):
-        if not any(map(os.path.isdir, glob.glob(str(pattern), recursive=True))):
+        if not any(map(os.path.isdir, glob.glob(as_glob(str(pattern)), recursive=True))):
             yield Finding("FAIL", f"no folder matches {pattern}", "Correct the glob, or let the daemon's user list it")
 
 
@@ -104,7 +105,7 @@ def _permissions(store: Store) -> Iterator[Finding]:
             faults.append(Finding("FAIL", f"{path} is open to other users", f"chmod o-rwx {path}"))
         if facts.st_uid != owner:
             faults.append(Finding("FAIL", f"{path} has another owner than its folder", f"chown {owner} {path}"))
-    for path in (state.feedback / name for name in ("spam", "ham", "forget")):
+    for path in (state.feedback / name for name in ("spam", "ham", "forget", "users")):
         if not os.access(path, os.R_OK | os.X_OK):
             faults.append(Finding("FAIL", f"{path} cannot be read", "Let the daemon's user list it"))
         elif path.stat().st_mode & 0o002:

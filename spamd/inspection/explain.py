@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from spamd.bayes.counts import HAM, SPAM
+from spamd.bayes.features import owned
 from spamd.bayes.verdict import Judgement
-from spamd.filter.decision import decide
+from spamd.filter.decision import Knowledge, decide
 from spamd.learning.store import Store
 from spamd.mail.message import Message
+from spamd.users import Users
 
 
 class Clue(NamedTuple):
@@ -21,6 +23,7 @@ class Clue(NamedTuple):
 
 class Explanation(NamedTuple):
     judgement: Judgement
+    owner: str  # whose lessons counted beside the site's
     features: int
     clues: list[Clue]  # from the most like spam to the most like ham
 
@@ -30,13 +33,17 @@ class Explanation(NamedTuple):
         return spam[:top] + ham[-top:]
 
 
-def explanation(store: Store, message: Message) -> Explanation:
+def explanation(store: Store, message: Message, users: Users, user: str) -> Explanation:
     model, counts = store.model, store.counts
     features, names = model.extractor.features(message), model.extractor.names(message)
-    slots = counts.find(features.keys)
-    columns = features.keys, model.points(counts, features, slots), counts.held(slots, SPAM), counts.held(slots, HAM)
-    clues = [
-        Clue(points, spam, ham, *names[key]) for key, points, spam, ham in zip(*columns, strict=True) if spam or ham
-    ]
-    judgement = decide(None, message, model, counts, store.settings).judgement
-    return Explanation(judgement, len(features.keys), sorted(clues, reverse=True))
+    judge = model.judging(counts, features)
+    owner = min(users.owners_of(user), key=lambda owner: judge(owner).score)  # an alias can reach several
+    clues = []
+    for whose, layer in {"": features, **({"own ": owned(features, owner)} if owner else {})}.items():
+        slots = counts.find(layer.keys)
+        columns = features.keys, model.points(counts, layer, slots), counts.held(slots, SPAM), counts.held(slots, HAM)
+        for share, key, points, spam, ham in zip(layer.shares, *columns, strict=True):
+            if (spam or ham) and (points or (share and not whose)):
+                clues.append(Clue(points, spam, ham, whose + names[key][0], names[key][1]))
+    judgement = decide(None, message, Knowledge(model, counts, users), store.settings, user).judgement
+    return Explanation(judgement, owner, len(features.keys), sorted(clues, reverse=True))

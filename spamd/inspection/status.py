@@ -51,6 +51,8 @@ def facts(store: Store) -> dict[str, Any]:
         "ledger": ledger,
         "review_owed": head.owed,
         "calibration": dict(zip(("slope", "offset"), counts.calibration, strict=True)),
+        "spam_share": counts.spam_share,
+        "users": store.users().size,
         "digest": counts.digest,
         "files_waiting": waiting,
         "not_learned": [{"file": file, "cause": cause} for file, cause in unreadable],

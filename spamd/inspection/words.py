@@ -4,8 +4,10 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from spamd.bayes.arrays import Integers
 from spamd.bayes.counts import HAM, SPAM
-from spamd.bayes.features import Features
+from spamd.bayes.features import Features, owned
+from spamd.bayes.methods import WHOLE_SHARE
 from spamd.learning.store import Store
 from spamd.mail.message import Message
 
@@ -26,30 +28,44 @@ def counted(store: Store, key: int) -> Counted:
     return Counted(spam, ham, counts.amounts(slots, SPAM)[0] / unit, counts.amounts(slots, HAM)[0] / unit)
 
 
-def of_word(store: Store, word: str) -> dict[str, Counted]:
+def of_word(store: Store, word: str, owner: str) -> dict[str, Counted]:
     """For each place where a word can stand."""
-    fields = store.model.method.word_fields
-    return {place: counted(store, store.model.extractor.word_key(word, field)) for place, field in fields.items()}
+    keys = {
+        place: store.model.extractor.word_key(word, field) for place, field in store.model.method.word_fields.items()
+    }
+    found = {place: counted(store, key) for place, key in keys.items()}
+    if owner:
+        own = owned(_alike(array("Q", keys.values())), owner).keys
+        found |= {f"own {place}": counted(store, key) for place, key in zip(keys, own, strict=True)}
+    return found
 
 
-def strongest(store: Store, top: int) -> dict[str, list[tuple[str, Counted]]]:
-    """The words of the body that say most for each class."""
+def _alike(keys: Integers) -> Features:
+    return Features(keys, array("H", [WHOLE_SHARE]) * len(keys))
+
+
+def strongest(store: Store, top: int, owner: str) -> dict[str, list[tuple[str, Counted]]]:
+    """The words of the body that say most for each class; for an owner, by their own lessons, and word pairs too."""
     import numpy as np
 
-    counts, field = store.counts, store.model.extractor.number_of("body word")
+    counts = store.counts
+    fields = ["body word", "body pair"] if owner and store.model.method.heeds_weights else ["body word"]
     keys = array("Q")
     for start in range(0, counts.size, _SLOTS_AT_ONCE):
         some = np.asarray(counts.entries(start, start + _SLOTS_AT_ONCE)[0])
-        keys.frombytes(some[some >> 56 == field].tobytes())
-    alike = Features(keys, array("H", [1]) * len(keys))
-    points = np.asarray(store.model.method.evidence(counts, alike, counts.find(keys)))
+        keys.frombytes(some[np.isin(some >> 56, [*map(store.model.extractor.number_of, fields)])].tobytes())
+    alike = owned(_alike(keys), owner) if owner else _alike(keys)
+    points = np.asarray(store.model.method.evidence(counts, alike, counts.find(alike.keys)))
     order = np.lexsort((np.asarray(keys), points))
     sides = {
-        "spam": [keys[at] for at in order[::-1][:top] if points[at] > 0],
-        "ham": [keys[at] for at in order[:top] if points[at] <= 0],
+        "spam": [at for at in order[::-1][:top] if points[at] > 0],
+        "ham": [at for at in order[:top] if points[at] < 0 or (points[at] == 0 and not owner)],
     }
-    names = _names(store, [*sides["spam"], *sides["ham"]])
-    return {name: [(names.get(key, "?"), counted(store, key)) for key in side] for name, side in sides.items()}
+    names = _names(store, [keys[at] for side in sides.values() for at in side])
+    return {
+        name: [(names.get(keys[at], "?"), counted(store, alike.keys[at])) for at in side]
+        for name, side in sides.items()
+    }
 
 
 def _names(store: Store, keys: Sequence[int]) -> dict[int, str]:

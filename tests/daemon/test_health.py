@@ -66,7 +66,7 @@ def test_a_learner_that_is_stuck_and_the_files_that_wait(watched):
 
 def test_half_written_counts_are_not_judged_by_and_unscored_mail_is_told(watched, trained):
     with open(next(trained.glob("counts-*")), "r+b") as file:
-        file.seek(14 * 8)
+        file.seek(15 * 8)
         file.write(bytes(8))  # the seal
     with open(trained / "write.lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # as a long rebuild does

@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from spamd.config import Settings
-from spamd.filter.decision import decide
+from spamd.filter.decision import Knowledge, decide
 from spamd.filter.envelope import Envelope
 from spamd.learning.store import Store
 from spamd.mail.message import read_message
@@ -23,7 +23,7 @@ def decided(trained, closing):
     store.load()
 
     def run(message, envelope=ENVELOPE, counts=store.counts, **changes):
-        return decide(envelope, message, store.model, counts, dataclasses.replace(settings, **changes))
+        return decide(envelope, message, Knowledge(store.model, counts), dataclasses.replace(settings, **changes))
 
     return run
 

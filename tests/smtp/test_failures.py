@@ -133,7 +133,7 @@ def in_process(hop, trained):
 
 
 def test_a_scoring_fault_passes_the_message_unscored(in_process, hop, monkeypatch):
-    monkeypatch.setattr(Model, "judge", lambda *_: 1 / 0)
+    monkeypatch.setattr(Model, "judging", lambda *_: 1 / 0)
     with Wire(in_process) as client:
         assert client.send(raw := message(subject="poison")).startswith("250")
     assert b"X-Spam-Verdict: unscored;" in hop.deliveries[0].data and without_ours(hop.deliveries[0].data) == raw

@@ -6,16 +6,18 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from spamd.batches import batches
 from spamd.frontends.smtp import xclient
 from spamd.frontends.smtp.arguments import Client, Mailbox, attribute_commands
 from spamd.frontends.smtp.connection import Connection, DismissedError, FinalError, HopError
 from spamd.frontends.smtp.next_hop import NextHop
-from spamd.frontends.smtp.replies import Reply
+from spamd.frontends.smtp.replies import NEXT_HOP_FAILED, Reply
 
 # Any other parameter has the name of its extension.
 _EXTENSIONS = dict.fromkeys(("RET", "ENVID", "NOTIFY", "ORCPT"), "DSN") | {"BODY": "8BITMIME"}
 _ONLY_ADVICE = ("SIZE=", "AUTH=", "BODY=7BIT")  # nothing is lost without these
 _ACCEPTED = (250, 251, 252)
+AT_ONCE = 200  # commands that are passed on together
 
 
 class NotOfferedError(FinalError):
@@ -165,6 +167,25 @@ class Forward:
             replies *= recipients
         self._between_transactions = len(replies) == recipients and all(reply.ok for reply in replies)
         return replies
+
+    async def send(
+        self,
+        sender: Mailbox,
+        recipients: Sequence[Mailbox],
+        chunks: Iterable[bytes],
+        still_wanted: Callable[[], bool] = lambda: True,
+    ) -> list[Reply]:
+        """A whole transaction, in place of the steps above. A reply for each recipient."""
+        self.ask("MAIL", sender)
+        if not (reply := await self.answer()).ok:
+            return [reply] * len(recipients)
+        replies = []
+        for some in batches(recipients, AT_ONCE):
+            for recipient in some:
+                self.ask("RCPT", recipient)
+            replies += [await self.answer() for _ in some]
+        answers = iter(await self.data(chunks, still_wanted) if any(reply.ok for reply in replies) else [])
+        return [next(answers, NEXT_HOP_FAILED) if reply.ok else reply for reply in replies]
 
     async def reset(self) -> None:
         """Drop the transaction but keep the connection."""

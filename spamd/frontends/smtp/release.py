@@ -15,7 +15,7 @@ from spamd.frontends.smtp.arguments import Client, Mailbox, helo_name
 from spamd.frontends.smtp.connection import HopError
 from spamd.frontends.smtp.forward import Forward, Introduction
 from spamd.frontends.smtp.next_hop import NextHop
-from spamd.frontends.smtp.replies import NEXT_HOP_FAILED, Reply
+from spamd.frontends.smtp.replies import Reply
 from spamd.frontends.smtp.xclient import Line
 from spamd.learning.store import Store
 from spamd.learning.teaching import Act, study, teach
@@ -47,15 +47,8 @@ async def _send(settings: Settings, held: Held, raw: bytes) -> list[Reply]:
     client, line = Client(parse_ip(held.client), helo=helo_name(held.helo)), Line()
     forward = Forward(hop, Introduction({}, client if client.address else None), line)
     try:
-        forward.ask("MAIL", _mailbox("FROM", held.mail_from))
-        if not (reply := await forward.answer()).ok:
-            return [reply] * len(held.recipients)
-        for argument in held.rcpt_to:
-            forward.ask("RCPT", _mailbox("TO", argument))
-        replies = [await forward.answer() for _ in held.rcpt_to]
-        stamped = _RELEASED.stamp(held.id, held.received).apply([raw])
-        answers = iter(await forward.data(stamped) if any(reply.ok for reply in replies) else [])
-        return [next(answers, NEXT_HOP_FAILED) if reply.ok else reply for reply in replies]
+        sender, recipients = _mailbox("FROM", held.mail_from), [_mailbox("TO", argument) for argument in held.rcpt_to]
+        return await forward.send(sender, recipients, _RELEASED.stamp(held.id, held.received).apply([raw]))
     finally:
         forward.close()
         line.close()

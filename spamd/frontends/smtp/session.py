@@ -10,6 +10,7 @@ from spamd.frontends.smtp import access, replies
 from spamd.frontends.smtp.addressing import Addressing
 from spamd.frontends.smtp.arguments import XFORWARD_ATTRIBUTES, Client, Mailbox, helo_name, parse_xforward
 from spamd.frontends.smtp.context import Context
+from spamd.frontends.smtp.forward import AT_ONCE
 from spamd.frontends.smtp.peer import Peer
 from spamd.frontends.smtp.protocol import Protocol
 from spamd.frontends.smtp.replies import Reply
@@ -19,7 +20,6 @@ from spamd.frontends.smtp.xclient import Line
 T = TypeVar("T")
 
 _PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN")
-_AT_ONCE = 200  # commands that are passed on together
 
 
 class Session(Protocol):
@@ -169,7 +169,7 @@ class Session(Protocol):
 
     async def _ask_next_hop(self, addressing: Addressing) -> None:
         """The recipients that the client has pipelined behind this command go with it, in one round trip."""
-        while self.has_sent_more and "PIPELINING" in self._offered and len(addressing.unanswered) < _AT_ONCE:
+        while self.has_sent_more and "PIPELINING" in self._offered and len(addressing.unanswered) < AT_ONCE:
             recipient = Mailbox.parse("TO", self.pipelined_recipient())
             if not recipient or addressing.objection(recipient):
                 break

@@ -29,12 +29,16 @@ class Transaction:
         self._context, self._setup, self._peer = context, context.setup, peer
         settings = self._setup.settings
         self._event = Event()
-        self._forward = Forward(self._setup.hop, peer.introduction(settings), peer.line, peer.offered)
+        self._forward = self._new_forward()
         self.addressing = Addressing(sender, self._forward, context, self._event, trusted=peer.trusted)
         # What the site's own Postfix has queued has passed its limit, and could now only bounce.
         most_bytes = math.inf if peer.xforward and peer.has_queued else settings.max_size
         self.spool = Spool(context.screening.spool_folder, most_bytes)
         self._has_ended = False
+
+    def _new_forward(self) -> Forward:
+        peer = self._peer
+        return Forward(self._setup.hop, peer.introduction(self._setup.settings), peer.line, peer.offered)
 
     def _envelope(self) -> Envelope:
         origin, recipients = self._peer.origin, [recipient.address for recipient in self.addressing.recipients]
@@ -73,10 +77,12 @@ class Transaction:
         """The action for the log, unless the reply tells it, and the replies."""
         screening, settings, hostname = self._context.screening, self._setup.settings, self._setup.hop.hostname
         envelope, event = self._envelope(), self._event
-        message, decision = await screening.screen(envelope, self.spool, settings, event)
+        message, decisions = await screening.screen(envelope, self.spool, settings, event, apart=settings.listen.lmtp)
         if message and trace.is_looping(message, hostname):
             return "", [replies.LOOP]
         received = trace.received(self._peer.client, self.addressing.sender, hostname, event.id)
+        if decisions.count(decision := decisions[0]) < len(decisions):
+            return await self._deliver_apart(decisions, received, client_left)
         if decision.action == "reject":
             held = self._held(envelope, message, decision, received)
             if await screening.keep(held, self.spool, settings, event):
@@ -97,6 +103,29 @@ class Transaction:
         if not min(answers).ok:
             return "", answers
         return "passed" if decision.action == "pass" else "tagged", answers
+
+    async def _deliver_apart(
+        self, decisions: list[Decision], received: str, client_left: Callable[[], bool]
+    ) -> tuple[str, list[Reply]]:
+        """A transaction for each decision. LMTP has a reply for each recipient, so one that fails repeats no other."""
+        addressing, answers = self.addressing, dict[int, Reply]()
+        await self._forward.reset()
+        for decision in dict.fromkeys(decisions):
+            self._forward.close()
+            self._forward = self._new_forward()
+            places = [at for at, each in enumerate(decisions) if each == decision]
+            recipients = [addressing.recipients[at] for at in places]
+            stamped = decision.stamp(self._event.id, received).apply(self.spool.chunks())
+            try:
+                heard = await self._forward.send(addressing.sender, recipients, stamped, lambda: not client_left())
+                self._event.next_hop_reply = str(heard[0])
+            except HopError as error:
+                addressing.note_failure(error)
+                heard = [replies.NEXT_HOP_FAILED] * len(places)
+            answers.update(zip(places, heard, strict=True))
+        delivered = {decisions[at].action for at, answer in answers.items() if answer.ok}
+        action = "passed" if "pass" in delivered else "tagged" if delivered else ""
+        return action, [answers[at] for at in range(len(decisions))]
 
     def _held(self, envelope: Envelope, message: Message | None, decision: Decision, received: str) -> Held:
         return Held(
