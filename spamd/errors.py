@@ -13,6 +13,10 @@ class TooMuchError(NotMailError):
     """A file has passed a limit that holds for the whole of it, so the rest of it is not read either."""
 
 
+class MailboxError(SpamdError):
+    """A user's mailbox, or a folder in it, cannot be read just now."""
+
+
 class LedgerError(SpamdError):
     """The ledger cannot be read or written just now. Nothing was changed."""
 

@@ -51,6 +51,10 @@ def duration(text: str) -> float:
     return float(match[1]) * _SECONDS_IN[match[2].lower()]
 
 
+def age(text: str) -> float:
+    return 0.0 if re.fullmatch("0[smhd]?", text) else duration(text)
+
+
 def past_moment(text: str) -> float:
     """In local time, in seconds since 1970, or as an age."""
     try:

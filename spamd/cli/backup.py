@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from spamd.cli.accounts import say_lessons
 from spamd.cli.options import Flags, settings_of, with_settings
 from spamd.cli.output import say, warn
-from spamd.cli.teach import say_lessons
 from spamd.feedback.receipts import former_receipts
 from spamd.learning import backups
 from spamd.learning.opening import store_of

@@ -5,11 +5,11 @@ import click
 from spamd import values
 from spamd.bayes.tokens import words_of
 from spamd.cli.failures import Failures
-from spamd.cli.options import Flags, settings_of, with_settings
+from spamd.cli.options import Flags, settings_of, with_settings, with_user
 from spamd.cli.output import say, table, warn
 from spamd.inspection.explain import Explanation, explanation
 from spamd.inspection.words import Counted, of_word, strongest
-from spamd.learning.opening import for_judging
+from spamd.learning.opening import for_judging, users_for
 from spamd.mail.message import read_message
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.given import require
@@ -21,18 +21,22 @@ _COUNT_TITLES = ("spam", "ham", "spam weight", "ham weight")
 @click.command
 @click.argument("path")
 @click.option("--top", type=values.positive, default="12", metavar="N", help="Features on each side (default 12)")
+@with_user("Judge it as mail for this address")
 @with_settings()
-def explain(path: str, top: int, **flags: Flags) -> int:
+def explain(path: str, top: int, user: str, **flags: Flags) -> int:
     """PATH is a message; - is standard input."""
     require([path])
     failures = Failures()
     with for_judging(settings_of(flags), warn) as store:
+        users = users_for(store, user, warn)
         for number, mail in enumerate(failures.without(Source(path).read())):
             if number:
                 say()
-            found = explanation(store, read_message(mail.raw))
+            found = explanation(store, read_message(mail.raw), users, user)
             verdict, probability, score, _ = found.judgement
             say(f"{mail.source}: {verdict}, probability {probability:.4f}, score {score:.1f}")
+            if found.owner:
+                say(f'Judged for {found.owner}. In a field marked "own", only that user\'s lessons count')
             if needed := store.model.policy.still_needed(store.counts.lessons):
                 say(f"The model {needed}")
             _say_clues(found, top)
@@ -57,17 +61,21 @@ def _say_clues(found: Explanation, top: int) -> None:
 @click.command
 @click.argument("given", nargs=-1, metavar="[WORD]...")
 @click.option("--top", type=values.positive, default="15", metavar="N", help="Words of each class (default 15)")
+@with_user("Show what this user's own lessons add to the site's")
 @with_settings()
-def words(given: tuple[str, ...], top: int, **flags: Flags) -> None:
+def words(given: tuple[str, ...], top: int, user: str, **flags: Flags) -> None:
     with for_judging(settings_of(flags), warn) as store:
+        owner = users_for(store, user, warn).owners_of(user)[0]
         if not given:
-            for name, side in strongest(store, top).items():
+            for name, side in strongest(store, top, owner).items():
                 rows = [(word[:_WIDTH], *_cells(counted)) for word, counted in side]
                 table([(f"strongest {name} words", *_COUNT_TITLES), *rows], "<>>>>")
                 say()
             return
         wanted = [word for text in given for word in words_of(text) or [text]]
-        rows = [(word, place, *_cells(counted)) for word in wanted for place, counted in of_word(store, word).items()]
+        rows = [
+            (word, place, *_cells(counted)) for word in wanted for place, counted in of_word(store, word, owner).items()
+        ]
     table([("word", "in", *_COUNT_TITLES), *rows], "<<>>>>")
     for text in given:
         if not words_of(text):

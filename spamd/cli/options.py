@@ -8,6 +8,7 @@ import click
 
 from spamd import config, values
 from spamd.config import SPECS, Settings, Spec, flag
+from spamd.users import SITE, user_name
 
 Function = Callable[..., Any]
 Flags = Any  # the values of the options that `with_settings` adds
@@ -37,6 +38,16 @@ def _option_for(name: str, spec: Spec) -> Callable[[Function], Function]:
 
 def settings_of(flags: dict[str, Flags]) -> Settings:
     return config.load({name: value for name, value in flags.items() if value != ()}, os.environ)
+
+
+def with_user(text: str) -> Callable[[Function], Function]:
+    def checked(_context: click.Context, _option: click.Parameter, given: str | None) -> str:
+        try:
+            return SITE if given is None else user_name(given)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option("--user", callback=checked, metavar="ADDRESS", help=text)
 
 
 def with_labelled_mail(function: Function) -> Function:

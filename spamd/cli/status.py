@@ -25,6 +25,8 @@ def status(as_json: bool, **flags: Flags) -> None:
         ("state", f"{found['state']} ({'a daemon is serving' if found['serving'] else 'no daemon is running'})"),
         ("model", f"{found['method']}, {'ready' if found['ready'] else 'untrained'}"),
         ("lessons", "{spam:,} spam, {ham:,} ham".format(**found["lessons"])),
+        ("users", f"{found['users']:,} with lessons of their own"),
+        ("spam share", f"{found['spam_share']:.0%} of arriving mail (estimated, between 33% and 90%)"),
         ("features", f"{found['features']:,} (digest {found['digest']})"),
         ("review", f"{found['review_owed']:,} lessons to go" if found["review_owed"] else "done"),
         ("feedback", f"{plural(found['files_waiting'], 'file')} waiting"),

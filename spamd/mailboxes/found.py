@@ -15,6 +15,7 @@ class Mail(NamedTuple):
     in_mbox: bool = False  # it came behind a From line
     is_last: bool = True  # in that mbox
     offset: int = 0  # in a plain mbox, where to start reading to find it again
+    trail: bytes = b""  # the headers that delivery had put above ours
 
 
 class Unreadable(NamedTuple):

@@ -140,7 +140,7 @@ class _Reader:
             if entry is None:
                 yield None
             elif entry.content is None:
-                yield _refused(how, _too_large(), is_mailbox=True)
+                yield _refused(how, too_large(), is_mailbox=True)
             else:
                 several = not entry.is_last or entry.offset > start
                 at = entry.offset if is_plain and several else 0
@@ -203,7 +203,7 @@ def _head_of(member: archives.Member) -> bytes:
         return b""
 
 
-def _too_large() -> str:
+def too_large() -> str:
     return f"a message of more than {MOST_MESSAGE_BYTES >> 20} MB"
 
 
@@ -213,7 +213,7 @@ def _whole(file: IO[bytes], head: bytes) -> bytes:
     whole = io.BytesIO()
     for block in chain([head, second], iter(partial(file.read, _BLOCK), b"")):
         if whole.write(block) and whole.tell() > MOST_MESSAGE_BYTES:
-            raise NotMailError(_too_large())
+            raise NotMailError(too_large())
     return whole.getvalue()
 
 
@@ -245,11 +245,11 @@ def _message(
     elif content.endswith(bytes(64)):
         yield Unreadable("", "incomplete: it ends in zeros, as a download does before it is done", folder)
     else:
-        raw, verdict, delivered = original_of((yield from _with_crlf(content)))
+        raw, verdict, delivered, trail = original_of((yield from _with_crlf(content)))
         if teaching and not formats.has_headers(raw) and _is_stray(raw, how):
             yield LeftOut("", "not mail: it has no mail headers", folder)
         else:
-            yield Mail("", raw, verdict, b"" if delivered is raw else delivered, folder, in_mbox=in_mbox)
+            yield Mail("", raw, verdict, b"" if delivered is raw else delivered, folder, in_mbox=in_mbox, trail=trail)
 
 
 def _with_crlf(content: bytes) -> Generator[None, None, bytes]:

@@ -24,9 +24,14 @@ _BITS: dict[str, dict[int, Role]] = {
 }
 
 
+def parts_of_maildir_name(name: str) -> tuple[str, str]:
+    """What stays the same, and the flags."""
+    return (name[: found.start()], found[1]) if (found := _MAILDIR_FLAGS.search(name)) else (name, "")
+
+
 def of_maildir_name(name: str, maildir: str) -> list[Role]:
     """`maildir` is where Dovecot explains the lower-case flags; empty inside an archive."""
-    flags = found[1] if (found := _MAILDIR_FLAGS.search(name)) else ""
+    flags = parts_of_maildir_name(name)[1]
     marks: list[Role] = [role for flag, role in _MAILDIR_ROLES.items() if flag in flags]
     if maildir and flags.upper() != flags:
         try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spamd.mailboxes.roles import Role, roles_of
 
-_FOLDERS: dict[Role, str] = {
+FOLDERS: dict[Role, str] = {
     "junk": "a Junk folder",
     "not junk": "a folder of good mail",
     "trash": "a Trash folder",
@@ -73,7 +73,7 @@ class Place(NamedTuple):
             return "an attachment that Apple Mail has saved"
         # A Maildir names its files after the host, which may be called anything.
         roles = [role for part in (self.parts[:-1] if self.in_maildir else self.parts) for role in roles_of(part)]
-        return _objection(roles, (*_FITTING[teaching], *_own_roles(self.named)), _FOLDERS)
+        return _objection(roles, (*_FITTING[teaching], *_own_roles(self.named)), FOLDERS)
 
     def objection_to(self, marks: list[Role], teaching: str, *, is_mailbox: bool) -> str:
         """The same by a message's own marks. A message that was named is meant, unless it is deleted."""

@@ -85,6 +85,8 @@ _ADDITION = re.compile(
     r"|aug(?:ust)?|(?:sept?|nov|dec)(?:ember)?|oct(?:ober)?"
 )
 _OPEN_ENDED = ("junk", "spam", "trash", "deleted")  # with any one word after it
+# People also keep mail that they want under these names, or mail about the subject.
+_AMBIGUOUS = ("werbung", "reclame", "bulk", "phishing", "virus")
 
 
 def _words(name: str) -> list[str]:
@@ -114,7 +116,17 @@ def roles_of(name: str) -> tuple[Role, ...]:
     return tuple(role_of(level) for level in re.split(r"[.^]", name) if _WORD.search(level)) or ("",)
 
 
+def _named_role(words: list[str]) -> Role:
+    roles = _roles()
+    return roles.get("".join(words)) or roles.get("".join(word for word in words if not _ADDITION.fullmatch(word)), "")
+
+
 def role_of(level: str) -> Role:
-    words, roles = _words(_decoded(level)), _roles()
-    role = roles.get("".join(words)) or roles.get("".join(word for word in words if not _ADDITION.fullmatch(word)))
-    return role or (roles[words[0]] if len(words) == 2 and words[0] in _OPEN_ENDED else "")
+    words = _words(_decoded(level))
+    return _named_role(words) or (_roles()[words[0]] if len(words) == 2 and words[0] in _OPEN_ENDED else "")
+
+
+def is_surely_junk(level: str) -> bool:
+    """So that all in it can be learned as spam without anyone having named it."""
+    words = _words(_decoded(level))
+    return _named_role(words) == "junk" and (words == ["bulk", "mail"] or set(words).isdisjoint(_AMBIGUOUS))

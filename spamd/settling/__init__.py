@@ -1,0 +1,1 @@
+"""`train --mailboxes`: learns from where users have left their mail."""

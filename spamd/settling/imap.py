@@ -1,0 +1,133 @@
+"""A mailbox over IMAP. Folders are opened with EXAMINE and messages fetched with BODY.PEEK, so nothing changes."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from imapclient import IMAPClient
+
+from spamd.batches import batches, portions
+from spamd.errors import MailboxError, cause
+from spamd.mailboxes.found import LeftOut, Mail
+from spamd.mailboxes.mailbox import MOST_MESSAGE_BYTES, too_large
+from spamd.mailboxes.roles import Role
+from spamd.settling.mailbox import Folder, Item, folder_of, one_message
+
+# RFC 6154 and RFC 8457.
+_USES: dict[bytes, Role] = {
+    b"\\trash": "trash",
+    b"\\junk": "junk",
+    b"\\drafts": "drafts",
+    b"\\sent": "sent",
+    b"\\archive": "kept",
+}
+_VIEWS = frozenset({b"\\all", b"\\flagged", b"\\important"})
+_NO_MESSAGES = frozenset({b"\\noselect", b"\\nonexistent"})
+_SEARCHED_AT_ONCE = 50_000  # imaplib refuses a line of over a million bytes
+_NAMED_AT_ONCE = 700  # RFC 7162 4 asks for commands of up to 8,192 bytes
+_FETCHED_BYTES = 4 << 20
+
+Connect = Callable[[], AbstractContextManager[IMAPClient]]
+
+
+class ImapMailbox(NamedTuple):
+    owner: str
+    name: str
+    connect: Connect
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator["_Contents"]:
+        with translated(), self.connect() as client:
+            client.normalise_times = False
+            yield _Contents(client, self.name)
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except (IMAPClient.Error, OSError, ValueError) as error:
+        raise MailboxError(cause(error)) from None
+
+
+class _Contents:
+    def __init__(self, client: IMAPClient, name: str) -> None:
+        self._client, self._name = client, name
+        self._examined = ""
+        self._size = self._validity = 0
+
+    def folders(self) -> list[Folder]:
+        with translated():
+            listed = self._client.list_folders()
+            own, *foreign = self._client.namespace() if self._client.has_capability("NAMESPACE") else [None]
+        spaces = [(prefix, kind is own) for kind in (own, *foreign) for prefix, _ in kind or ()]
+        flags_of = {name: {flag.lower() for flag in flags} for flags, _, name in listed}
+        found = []
+        for _, delimiter, name in listed:
+            separator = delimiter.decode() if delimiter else "\0"
+            # The longest prefix is that of its namespace (RFC 2342).
+            within = [space for space in spaces if f"{name}{separator}".startswith(space[0]) and name != "INBOX"]
+            prefix, is_own = max(within, key=lambda space: len(space[0]), default=("", True))
+            if not is_own or flags_of[name] & _NO_MESSAGES:
+                continue
+            if flags_of[name] & _VIEWS:
+                found.append(Folder(name, name, "", "a view of other folders"))
+                continue
+            levels = name.removeprefix(prefix).split(separator)
+            paths = [name.rsplit(separator, above)[0] for above in reversed(range(len(levels)))]
+            uses = [next((_USES[flag] for flag in _USES if flag in flags_of.get(path, ())), None) for path in paths]
+            found.append(folder_of(levels, name, uses))
+        return found
+
+    def _examine(self, folder: Folder) -> None:
+        if self._examined != folder.address:
+            self._examined = ""
+            facts = self._client.select_folder(folder.address, readonly=True)
+            self._examined, self._size, self._validity = folder.address, facts[b"EXISTS"], facts.get(b"UIDVALIDITY", 0)
+
+    def items(self, folder: Folder) -> list[Item]:
+        found = []
+        with translated():
+            self._examine(folder)
+            for first in range(1, self._size + 1, _SEARCHED_AT_ONCE):
+                wanted = [f"{first}:{min(self._size, first + _SEARCHED_AT_ONCE - 1)}", "UNDELETED", "UNDRAFT"]
+                read = set()
+                if folder.label == "ham":
+                    wanted += ["UNKEYWORD", "$Junk", "UNKEYWORD", "Junk"]
+                    read = set(self._client.search([*wanted, "OR", "SEEN", "OR", "ANSWERED", "FLAGGED"]))
+                for uid in self._client.search(wanted):
+                    found.append(
+                        Item(f"{self._validity} {uid} {folder.address}", f"{self._validity} {uid}", uid in read)
+                    )
+        return found
+
+    def _uids(self, folder: Folder, addresses: Sequence[str]) -> dict[int, str]:
+        """None of a folder that has been made anew since (RFC 3501 2.3.1.1)."""
+        self._examine(folder)
+        return {int(address.split()[1]): address for address in addresses if address.startswith(f"{self._validity} ")}
+
+    def dates(self, folder: Folder, addresses: Sequence[str]) -> dict[str, float]:
+        found = {}
+        with translated():
+            uids = self._uids(folder, addresses)
+            for some in batches(uids, _NAMED_AT_ONCE):
+                for uid, facts in self._client.fetch(some, ["INTERNALDATE"]).items():
+                    if date := facts.get(b"INTERNALDATE"):
+                        found[uids[uid]] = date.timestamp()
+        return found
+
+    def read(self, folder: Folder, addresses: Sequence[str]) -> Iterator[tuple[str, Mail | LeftOut]]:
+        with translated():
+            uids = self._uids(folder, addresses)
+            sizes = {
+                uid: facts.get(b"RFC822.SIZE") or 0
+                for uid, facts in self._client.fetch([*uids], ["RFC822.SIZE"]).items()
+            }
+            yield from (
+                (uids[uid], LeftOut("", too_large())) for uid, size in sizes.items() if size > MOST_MESSAGE_BYTES
+            )
+            for some in portions((pair for pair in sizes.items() if pair[1] <= MOST_MESSAGE_BYTES), _FETCHED_BYTES):
+                for uid, facts in self._client.fetch(some, ["BODY.PEEK[]"]).items():
+                    if content := facts.get(b"BODY[]"):
+                        yield uids[uid], one_message(content, f"{self._name}/{folder.name};UID={uid}")

@@ -1,0 +1,174 @@
+"""One run over all mailboxes: surveys them, shares the room out, and teaches what was chosen.
+
+A mailbox's notes are stored only after its lessons, so a run that is cut short loses nothing.
+"""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from spamd.batches import batches
+from spamd.errors import MailboxError
+from spamd.learning.store import Store
+from spamd.learning.teaching import BATCH_WORK, Act, Study, study, teach, work_of
+from spamd.learning.training import Account
+from spamd.ledger.ledger import Ledger
+from spamd.ledger.lesson import LABELS, Fate
+from spamd.mail.message import fair_shares
+from spamd.mailboxes.found import LeftOut, Mail, Unreadable
+from spamd.parallel import each_result
+from spamd.settling.mailbox import Folder, Mailbox
+from spamd.settling.notes import Taught, hashed, name_in_ledger
+from spamd.settling.survey import NOT_SAMPLED, UNREAD, Candidate, Period, Survey, sampled, survey
+
+_MOST_IN_A_RUN = 40_000  # more would add minutes and hundreds of megabytes, and little accuracy
+_ROOM_WHEN_FULL = 0.1  # of max_lessons; older lessons then expire
+_PORTION = 100  # messages that are read over one connection
+_FATES: dict[str, Fate] = {"spam": "tagged", "ham": "passed", "unsure": "passed"}
+_IN_BOTH = "both in Junk and in another folder"
+_OVERRULED = "overruled by a correction, or forgotten"
+
+
+class _Read(NamedTuple):
+    study: Study
+    source: str
+    fate: Fate
+
+
+_Portion = tuple[int, list[Candidate]]  # with its mailbox's place in the list
+_Results = list[tuple[Candidate, _Read | Unreadable | LeftOut]]
+
+
+class Run:
+    def __init__(self, store: Store, mailboxes: Sequence[Mailbox], period: Period, notes: Ledger | None) -> None:
+        """`notes` has those of earlier runs; without it all mail is new."""
+        self._store, self._mailboxes, self._period, self._notes = store, mailboxes, period, notes
+        self.accounts: defaultdict[tuple[str, Folder], Account] = defaultdict(Account)  # by owner and folder
+        self.problems: dict[str, None] = {}  # in order, each once
+        self._surveys: list[bytes] = []  # pickled, in a fifth of the memory
+        self._sizes: list[list[int]] = [[] for _ in LABELS]
+        self._chosen: list[Survey] = []
+        self._portions: list[_Portion] = []
+        self._labels: dict[tuple[int, int], int] = {}  # by mailbox and message
+        self._batch: list[tuple[Act, Account]] = []
+
+    def _stored_notes(self, at: int) -> bytes:
+        return self._notes.notes_on(name_in_ledger(self._mailboxes[at])) if self._notes else b""
+
+    def survey(self) -> Iterator[None]:
+        """One step for each mailbox."""
+
+        def surveyed(task: tuple[int, bytes]) -> tuple[bytes, list[int]]:
+            found = survey(self._mailboxes[task[0]], task[1], self._period)
+            return pickle.dumps(found), [sum(each.folder.label == label for each in found.new) for label in LABELS]
+
+        tasks = ((at, self._stored_notes(at)) for at in range(len(self._mailboxes)))
+        for _, (found, sizes) in each_result(surveyed, tasks, self._store.settings.processes):
+            self._surveys.append(found)
+            for label, size in enumerate(sizes):
+                self._sizes[label].append(size)
+            yield None
+
+    def choose(self) -> int:
+        """Each class gets half of the room if it can use it, and within it each user as much as any other."""
+        limit = self._store.settings.max_lessons
+        room = min(_MOST_IN_A_RUN, max(limit - sum(self._store.counts.lessons), int(_ROOM_WHEN_FULL * limit)))
+        shares = list(map(fair_shares, self._sizes, fair_shares(list(map(sum, self._sizes)), room)))
+        for at, mailbox in enumerate(self._mailboxes):
+            found: Survey = pickle.loads(self._surveys[at])
+            self._surveys[at], chosen = b"", found.moved
+            for label, name in enumerate(LABELS):
+                taken, others = sampled([each for each in found.new if each.folder.label == name], shares[label][at])
+                chosen += taken
+                for candidate in others:
+                    found.pass_over(candidate, NOT_SAMPLED)
+            for (folder, cause), count in found.left_out.items():
+                self.accounts[mailbox.owner, folder].left_out[cause] += count
+            self.problems |= dict.fromkeys(f"{mailbox.name}: {problem}" for problem in found.problems)
+            self._portions += [(at, some) for some in batches(sorted(chosen, key=attrgetter("date")), _PORTION)]
+            self._labels |= {(at, taught.message): taught.label for taught in found.notes.taught.values() if chosen}
+            self._chosen.append(Survey(found.notes, gone=found.gone))
+        # So the curve is fitted to the latest mail, and the oldest expires first.
+        self._portions.sort(key=lambda portion: portion[1][len(portion[1]) // 2].date)
+        return sum(len(candidates) for _, candidates in self._portions)
+
+    def teach(self) -> Iterator[None]:
+        """One step for each message."""
+        store, work = self._store, 0
+        extractor, former = store.model.extractor, store.former.exist
+
+        def studied(portion: _Portion) -> tuple[_Results, str]:
+            mailbox, results = self._mailboxes[portion[0]], _Results()
+            try:
+                for candidate, found in _read(mailbox, portion[1]):
+                    if isinstance(found, Mail):
+                        lesson = study(found, extractor, mailbox.owner, former=former)
+                        results.append((candidate, _Read(lesson, found.source, _FATES.get(found.verdict, "unjudged"))))
+                    else:
+                        results.append((candidate, found))
+            except MailboxError as error:
+                return results, f"{mailbox.name}: {error}"
+            return results, ""
+
+        for (at, _), (results, problem) in each_result(studied, self._portions, store.settings.processes):
+            self.problems |= {problem: None} if problem else {}
+            for candidate, found in sorted(results, key=lambda result: result[0].date):
+                self._take(at, candidate, found)
+                if isinstance(found, _Read) and (work := work + work_of(found.study)) > BATCH_WORK:
+                    work = 0
+                    self._flush()
+                yield None
+        self._flush()
+        self._store_notes()
+
+    def _take(self, at: int, candidate: Candidate, found: _Read | Unreadable | LeftOut) -> None:
+        chosen, folder = self._chosen[at], candidate.folder
+        account = self.accounts[self._mailboxes[at].owner, folder]
+        if isinstance(found, Unreadable):  # it is tried again next time
+            self.problems[f"{found.source}: {found.cause}"] = None
+            return
+        label, cause = LABELS.index(folder.label), found.cause if isinstance(found, LeftOut) else candidate.objection
+        message = hashed(found.study.identity) if isinstance(found, _Read) else 0
+        if isinstance(found, LeftOut) or (cause and (message, 1 - label) not in chosen.gone):
+            chosen.notes.passed_over.add(candidate.key)
+            account.left_out[cause] += 1
+            return
+        chosen.notes.taught[candidate.key] = Taught(message, label, candidate.date)
+        act = Act(found.study, label, found.source, candidate.date, found.fate)
+        if self._labels.setdefault((at, message), label) != label:
+            self._labels[at, message] = -1  # nor is a third copy taught
+            account.left_out[_IN_BOTH] += 1
+            act = act._replace(label=None)
+        elif cause == UNREAD and not folder.is_inbox:
+            act = act._replace(label=None)  # it has left Junk, but maybe for a bin under a name that we do not know
+        self._batch.append((act, account))
+
+    def _flush(self) -> None:
+        if self._batch:
+            outcomes = teach(self._store, [act for act, _ in self._batch], bulk=True)
+            for (_, account), (change, *_) in zip(self._batch, outcomes, strict=True):
+                if change == "superseded":
+                    account.left_out[_OVERRULED] += 1
+                elif change != "unknown":
+                    account.changes[change] += 1
+        self._batch = []
+
+    def _store_notes(self) -> None:
+        truth = self._store.truth
+        for some in batches(range(len(self._mailboxes)), 50):
+            packed = {at: self._chosen[at].notes.pack() for at in some}
+            if changed := [at for at in some if packed[at] != self._stored_notes(at)]:
+                with truth.writing():
+                    truth.migrate()
+                    for at in changed:
+                        truth.store_notes(name_in_ledger(self._mailboxes[at]), packed[at])
+
+
+def _read(mailbox: Mailbox, candidates: list[Candidate]) -> Iterator[tuple[Candidate, Mail | Unreadable | LeftOut]]:
+    with mailbox.open() as contents:
+        for folder, here in groupby(sorted(candidates, key=attrgetter("folder")), attrgetter("folder")):
+            by_address = {candidate.address: candidate for candidate in here}
+            yield from ((by_address[address], found) for address, found in contents.read(folder, list(by_address)))

@@ -1,0 +1,106 @@
+"""Finds what is new in a mailbox, and takes a fair sample of it. No message is read."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from spamd.errors import MailboxError
+from spamd.ledger.lesson import LABELS
+from spamd.settling.mailbox import Contents, Folder, Mailbox
+from spamd.settling.notes import Notes, hashed
+
+_DAY = 86400
+UNREAD, TOO_NEW, TOO_OLD = "not read, answered or flagged", "newer than --settle", "older than --since"
+NOT_SAMPLED = "not in the sample"
+
+
+class Period(NamedTuple):
+    since: float
+    until: float
+
+
+class Candidate(NamedTuple):
+    key: int
+    folder: Folder
+    address: str
+    date: int
+    objection: str = ""  # it then counts only if it turns out to be a lesson that has moved
+
+
+@dataclass
+class Survey:
+    notes: Notes
+    new: list[Candidate] = field(default_factory=list)
+    moved: list[Candidate] = field(default_factory=list)  # as far as their dates tell; all are read
+    gone: set[tuple[int, int]] = field(default_factory=set)  # lessons that have left their place: message and label
+    left_out: Counter[tuple[Folder, str]] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+    def pass_over(self, candidate: Candidate, cause: str) -> None:
+        self.notes.passed_over.add(candidate.key)
+        self.left_out[candidate.folder, cause] += 1
+
+
+def survey(mailbox: Mailbox, stored: bytes, period: Period) -> Survey:
+    notes = Notes.unpack(stored)
+    if period.since < notes.since - _DAY:
+        notes.passed_over.clear()
+    found, present, unknown = Survey(notes), dict[int, tuple[Folder, str]](), list[Candidate]()
+    try:
+        with mailbox.open() as contents:
+            for folder in contents.folders():
+                try:
+                    unknown += _unknown_in(contents, folder, found, present)
+                except MailboxError as error:
+                    found.problems.append(f"folder {folder.name}: {error}")
+    except MailboxError as error:
+        return Survey(notes, problems=[str(error)])
+
+    gone = [] if found.problems else [notes.taught.pop(key) for key in notes.taught.keys() - present]
+    if not found.problems:
+        notes.passed_over &= present.keys()
+    found.gone, dates = {(each.message, each.label) for each in gone}, {(each.date, each.label) for each in gone}
+    # What lay both in Junk and elsewhere has become clear.
+    for key in [key for key, each in notes.taught.items() if (each.message, 1 - each.label) in found.gone]:
+        found.moved.append(Candidate(key, *present[key], notes.taught.pop(key).date))
+    for candidate in unknown:
+        notes.since = int(period.since)
+        if candidate.date < period.since and not candidate.objection:
+            candidate = candidate._replace(objection=TOO_OLD)
+        if (candidate.date, 1 - LABELS.index(candidate.folder.label)) in dates:
+            found.moved.append(candidate)
+        elif candidate.objection:
+            found.pass_over(candidate, candidate.objection)
+        elif candidate.date > period.until:
+            found.left_out[candidate.folder, TOO_NEW] += 1
+        else:
+            found.new.append(candidate)
+    return found
+
+
+def _unknown_in(
+    contents: Contents, folder: Folder, found: Survey, present: dict[int, tuple[Folder, str]]
+) -> list[Candidate]:
+    if not folder.label:
+        found.left_out[folder, folder.objection] += 0
+        return []
+    notes, unknown = found.notes, {}
+    for id, address, is_read in contents.items(folder):
+        objection = "" if is_read or folder.label == "spam" else UNREAD
+        key = hashed(f"{objection or folder.label} {id}")
+        if key not in notes.passed_over and key not in notes.taught and key not in present:
+            unknown[address] = key, objection
+        present[key] = folder, address
+    dates = contents.dates(folder, list(unknown))
+    return [Candidate(unknown[at][0], folder, at, int(date), unknown[at][1]) for at, date in dates.items()]
+
+
+def sampled(candidates: Sequence[Candidate], size: int) -> tuple[list[Candidate], list[Candidate]]:
+    """Those taken, and the others. Each day gives one in turn, so that a flood does not fill the sample."""
+    on_day, turns = Counter[int](), []
+    for candidate in sorted(candidates):  # by key, which is as good as at random
+        on_day[candidate.date // _DAY] += 1
+        turns.append((on_day[candidate.date // _DAY], hashed(str(candidate.key)), candidate))
+    ordered = [candidate for *_, candidate in sorted(turns)]
+    return ordered[:size], ordered[size:]
