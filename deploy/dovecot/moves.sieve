@@ -2,6 +2,7 @@
 # Teaches when a user puts mail into Junk, or moves it from there to a folder that is known to be for keeping.
 require ["copy", "environment", "imapsieve", "variables", "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
 
+if environment :matches "imap.user" "*" { set "user" "${1}"; }
 if environment :matches "imap.mailbox" "*" { set "to" "${1}"; }
 if environment :matches "vnd.dovecot.mailbox-from" "*" { set "from" "${1}"; }
 
@@ -19,7 +20,7 @@ set "junk" "${junk}Lixo Eletrônico|Skräppost|Roskaposti|Wiadomości-śmieci|Ne
 set "junk" "${junk}迷惑メール|垃圾邮件|垃圾郵件|정크 메일|";
 
 if string :comparator "i;ascii-casemap" :contains "${junk}" "|${to_name}|" {
-  pipe :copy "drop-feedback" ["spam"];
+  pipe :copy "drop-feedback" ["spam", "${user}"];
   stop;
 }
 if not string :comparator "i;ascii-casemap" :contains "${junk}" "|${from_name}|" { stop; }
@@ -31,5 +32,5 @@ if anyof (
     "Archive?20?????", "Archives?20?????", "Archives?20???20??-??"],
   string :comparator "i;ascii-casemap" :contains "${archives}" "|${to_name}|"
 ) {
-  pipe :copy "drop-feedback" ["ham"];
+  pipe :copy "drop-feedback" ["ham", "${user}"];
 }

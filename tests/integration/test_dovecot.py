@@ -74,7 +74,7 @@ def move(imap, subject, source, target):
 
 def dropped(dovecot):
     """The label and subject of each copy that the scripts have saved."""
-    copies = dovecot.feedback.glob("*/*")
+    copies = dovecot.feedback.glob(f"users/{USER}/*/*")
     return sorted((path.parent.name, re.search(r"Subject: (.*)", path.read_text())[1]) for path in copies)
 
 
@@ -110,7 +110,8 @@ def test_junk_is_filed_and_moves_teach_though_dovecot_starts_late(serve, dovecot
         move(imap, "parts", "INBOX", "Junk")
         learned = daemon.wait_for("learned", 2)
     time.sleep(0.5)
-    assert (learned["label"], learned["change"]) == ("spam", "learned") and learned["probability_after"] > 0.9
+    assert (learned["label"], learned["change"]) == ("spam", "learned") and learned["user"] == USER
+    assert learned["probability_after"] > 0.9
     assert status_of(daemon.state)["lessons"] == {"spam": 201, "ham": 201}
 
 

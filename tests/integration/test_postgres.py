@@ -16,9 +16,10 @@ from spamd.bayes.features import Extractor
 from spamd.config import Settings
 from spamd.errors import LedgerError
 from spamd.learning import review
+from spamd.learning.history import roll_back
 from spamd.learning.review import Review
 from spamd.learning.store import Store
-from spamd.learning.teaching import roll_back, teach
+from spamd.learning.teaching import teach
 from spamd.ledger import ledger, postgres
 from tests.support.daemon import ROOT, Wire, checked, eventually, free_port, metrics, running, shipped, spamd, status_of
 from tests.support.learning import act, assert_counts_equal_ledger, contents, train

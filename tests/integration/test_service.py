@@ -22,6 +22,11 @@ def test_the_unit_is_valid_and_hardened(tmp_path, needs):
     shutil.copy(ROOT / "deploy/systemd/port-25.conf", tmp_path / "spamd-relay.service.d")
     verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert verified.returncode == 0 and "spamd-relay" not in verified.stderr
+    for kind in ("service", "timer"):
+        nightly = tmp_path / f"spamd-relay-mailboxes.{kind}"
+        nightly.write_text(shipped(f"systemd/{nightly.name}", {"/opt/spamd-relay": sys.prefix}))
+        verified = subprocess.run(["systemd-analyze", "verify", nightly], capture_output=True, text=True)
+        assert verified.returncode == 0 and "spamd-relay" not in verified.stderr
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True)
     (tmp_path / "etc").mkdir()
     subprocess.run(["systemd-sysusers", f"--root={tmp_path}", ROOT / "deploy/systemd/sysusers.conf"], check=True)

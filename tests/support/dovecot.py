@@ -68,7 +68,7 @@ def prefix_for(version):
 
 class Dovecot:
     def __init__(self, version, folder):
-        self.version, self.folder, self.port, self._prefix = version, folder, free_port(), prefix_for(version)
+        self.version, self.folder, self.port, self.prefix = version, folder, free_port(), prefix_for(version)
         self.feedback, self.home, self.lmtp = folder / "feedback", folder / "home", f"lmtp:unix:{folder}/run/lmtp"
         self._running = contextlib.ExitStack()
         places = {"/var/spool/spamd-relay": self.feedback, "spamd-relay\n": f"{GROUP}\n", "spamd-relay =": f"{GROUP} ="}
@@ -84,10 +84,17 @@ class Dovecot:
                 shutil.chown(path, group=GROUP)
                 os.chmod(path, int(mode, 8))
         os.chown(self.home, 65534, 65534)
-        (folder / "users").write_text(f"{USER}:{{PLAIN}}word:65534:65534::{self.home}\n")
+        self.add_user(USER, self.home)
+
+    def add_user(self, name, home=None):
+        home = home or self.home / name
+        home.mkdir(exist_ok=True)
+        os.chown(home, 65534, 65534)
+        with open(self.folder / "users", "a") as users:
+            users.write(f"{name}:{{PLAIN}}word:65534:65534::{home}\n")
 
     def run(self, *command, **options):
-        done = subprocess.run([*self._prefix, *map(str, command)], capture_output=True, **options)
+        done = subprocess.run([*self.prefix, *map(str, command)], capture_output=True, **options)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout
 
@@ -103,13 +110,13 @@ class Dovecot:
         self.run(self.folder / "deploy/connect", self.folder)
 
     def start(self):
-        argv = [*self._prefix, "dovecot", "-F", "-c", self.folder / "dovecot.conf"]
+        argv = [*self.prefix, "dovecot", "-F", "-c", self.folder / "dovecot.conf"]
         self._running.enter_context(running(argv, self.port))
 
     @contextlib.contextmanager
-    def imap(self):
+    def imap(self, user=USER):
         with imaplib.IMAP4("127.0.0.1", self.port) as session:
-            session.login(USER, "word")
+            session.login(user, "word")
             yield session
 
     def close(self):
