@@ -2,7 +2,7 @@ PYTHON ?= python3
 RUN := .venv/run
 DEV := .venv/dev
 
-.PHONY: run test test-interpreted lint fixtures bench accuracy fuzz
+.PHONY: run test test-interpreted lint fixtures bench accuracy site fuzz
 
 run: $(RUN)/installed
 	@$(RUN)/bin/spamd demo $(ARGS)
@@ -29,9 +29,14 @@ bench: $(DEV)/installed $(RUN)/installed
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.speed
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.load
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.awkward
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.mailboxes --doveadm
 
 accuracy: $(DEV)/installed
 	$(DEV)/bin/python -m benchmarks.accuracy $(ARGS)
+
+site: $(DEV)/installed
+	$(DEV)/bin/python -m benchmarks.site $(ARGS)
+	$(DEV)/bin/python -m benchmarks.users
 
 fuzz: $(DEV)/installed
 	$(DEV)/bin/pip install --quiet atheris

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support.mail import unpack_corpora
 
 SETS = ("spamassassin", "enron1", "enron2", "enron3")
+ALL_SETS = (*SETS, "enron4")
 
 
 @contextlib.contextmanager
