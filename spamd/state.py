@@ -11,6 +11,10 @@ from pathlib import Path
 from spamd.config import Settings
 from spamd.errors import SpamdError, cause
 
+LABEL_OF_FOLDER = {"spam": "spam", "ham": "ham", "forget": ""}
+USERS_FOLDER = "users"  # which has those three for each user
+FEEDBACK_FOLDERS = (*LABEL_OF_FOLDER, USERS_FOLDER)
+
 
 def default_folder() -> Path:
     if os.geteuid() == 0:
@@ -37,7 +41,7 @@ class State:
             self.root.parent.mkdir(parents=True, exist_ok=True)
             for folder in (self.root, self.quarantine, self.spool, self.feedback):
                 self._make_folder(folder)
-            for name in ("spam", "ham", "forget", "users"):
+            for name in FEEDBACK_FOLDERS:
                 self._make_folder(self.feedback / name, like=self.feedback)
         except OSError as error:
             raise SpamdError(f"cannot set up the state folder: {cause(error)}") from None

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from spamd.cli.output import progress, say, table
+from spamd.learning.batch import Account
 from spamd.learning.review import Review
 from spamd.learning.store import Store
-from spamd.learning.training import Account
 
 DRY_RUN = "A dry run, which has changed nothing. The result would be:"
 _UNCHECKED = "learned unchecked: the model has too few lessons to judge it"

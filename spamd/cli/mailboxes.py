@@ -12,9 +12,9 @@ from spamd.cli.accounts import DRY_RUN, finish_review, say_folders, say_lessons,
 from spamd.cli.output import progress, say, warn
 from spamd.config import Settings, read_text
 from spamd.errors import SpamdError
+from spamd.learning.batch import Account
 from spamd.learning.opening import for_training
 from spamd.learning.review import Review
-from spamd.learning.training import Account
 from spamd.settling.mailbox import UNCLEAR, Mailbox
 from spamd.settling.maildir import maildirs
 from spamd.settling.run import Run
@@ -42,12 +42,14 @@ class Request(NamedTuple):
         until = now - (3 * 86400 if self.settle is None else self.settle)
         if since >= until:
             raise SpamdError("no mail is both older than --settle and newer than --since")
-        return Period(since, until)
+        return Period(since, until, self.reread)
 
 
 def _mailboxes(where: str, request: Request, user: str) -> Sequence[Mailbox]:
     scheme, _, rest = where.partition(":")
     if not (where == "doveadm" or re.match(r"doveadm:|\w+://", where)):
+        if scheme.lower() in ("imap", "imaps"):  # not shown, since it may hold a password
+            raise SpamdError(f"expected {scheme}://LOGIN@HOST")
         if request.users:
             raise SpamdError("--users is for IMAP; a path says by itself which users there are")
         return maildirs(where, user)
@@ -79,8 +81,7 @@ def train_from_mailboxes(request: Request, user: str, settings: Settings, *, dry
             raise SpamdError("another `spamd train --mailboxes` is still running")
         if not dry_run:
             store.migrate(store.truth)
-        has_notes = real.truth.is_prepared() and not request.reread
-        run = Run(store, list(mailboxes.values()), period, real.truth if has_notes else None)
+        run = Run(store, list(mailboxes.values()), period, real.truth if real.truth.is_prepared() else None)
         deque(progress(run.survey(), "looking", len(mailboxes)), 0)
         total = run.choose()
         deque(progress(run.teach(), "learning", total), 0)

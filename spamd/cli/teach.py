@@ -13,6 +13,7 @@ from spamd.cli.options import Flags, LabelledCommand, settings_of, with_labelled
 from spamd.cli.output import progress, say, table, warn
 from spamd.config import flag
 from spamd.errors import SpamdError
+from spamd.feedback.roots import find_roots, root_of
 from spamd.learning.history import roll_back
 from spamd.learning.opening import for_judging, for_teaching, for_training
 from spamd.learning.review import Review
@@ -89,7 +90,9 @@ def forget(paths: Paths, reports: bool, user: str, **flags: Flags) -> int:
         say_lessons(store)
         if kept := len(store.local.texts(training.identities)):
             say(f"The text of {plural(kept, 'message')} stays, as a lesson of others. Without --user it goes for all")
-        if copies := copies_in_feedback(store, training.identities):
+        roots = {root.path: root for root in find_roots(store.settings)}
+        copies = copies_in_feedback(store, training.identities)
+        if copies := [path for path in copies if not user or ((root := root_of(path, roots)) and root.owner == user)]:
             say(f"The feedback folder still has {plural(len(copies), 'file')} with this mail, for you to delete:")
             for path in copies[:_MOST_NAMED]:
                 say(f"  {path}")

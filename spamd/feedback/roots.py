@@ -11,10 +11,9 @@ from spamd.config import Settings
 from spamd.mailboxes.files import LEADS_OUT
 from spamd.mailboxes.patterns import as_glob, closed_folders, owner_in
 from spamd.mailboxes.roles import roles_of
-from spamd.state import State
+from spamd.state import LABEL_OF_FOLDER, USERS_FOLDER, State
 from spamd.users import SITE, user_name
 
-LABEL_OF_FOLDER = {"spam": "spam", "ham": "ham", "forget": ""}
 _SHUT = "the daemon's user may not look for mail here; let it in, or narrow the glob"
 
 
@@ -67,7 +66,7 @@ def find_roots(settings: Settings) -> Iterator[Root]:
     whole = os.path.realpath(feedback)
     yield Root(feedback, "", whole, refusal="not in the spam, ham or forget folder")
     yield from _labelled(feedback, whole, SITE)
-    users = f"{feedback}/users"
+    users = f"{feedback}/{USERS_FOLDER}"
     if os.path.isdir(users) and not os.path.islink(users):
         yield Root(users, "", whole, refusal="not in a folder such as users/ADDRESS/spam, ham or forget")
         with contextlib.suppress(OSError):  # the scanner reports a folder that cannot be listed

@@ -14,13 +14,13 @@ from itertools import islice
 
 from spamd.chore import Chore
 from spamd.config import Settings
-from spamd.feedback.roots import LABEL_OF_FOLDER, Root, find_roots, root_of
+from spamd.feedback.roots import Root, find_roots, root_of
 from spamd.feedback.states import Clock, File, Tracker
 from spamd.feedback.watcher import Watcher
 from spamd.ledger.seen import Seen, Version, key_of
 from spamd.mailboxes.names import is_hidden_folder, is_leftover, is_skipped_folder
 from spamd.mailboxes.place import Place
-from spamd.state import State
+from spamd.state import LABEL_OF_FOLDER, USERS_FOLDER, State
 
 MOST_DEPTH = 32
 _CLOCK_GRAIN = 2.0  # a folder changed more lately than this may change again without its time moving
@@ -49,7 +49,7 @@ class Scanner:
         self.settings = settings
         self._seen, self._watcher, self._clock = seen, watcher, clock
         self._roots: dict[str, Root] = {}
-        self._users = f"{State(settings).feedback}/users"
+        self._users = f"{State(settings).feedback}/{USERS_FOLDER}"
         self._folders: dict[str, _Folder] = {}
         self._unlisted: dict[str, tuple[float, bool]] = {}  # folders, with a time as below and whether to sweep
         self._unexamined: dict[str, float] = {}  # paths, each with a time at which it was not there yet

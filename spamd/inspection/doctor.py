@@ -22,6 +22,7 @@ from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
 from spamd.ledger.seen import Seen
 from spamd.mailboxes.patterns import as_glob
+from spamd.state import FEEDBACK_FOLDERS
 from spamd.wording import plural
 
 
@@ -105,7 +106,7 @@ def _permissions(store: Store) -> Iterator[Finding]:
             faults.append(Finding("FAIL", f"{path} is open to other users", f"chmod o-rwx {path}"))
         if facts.st_uid != owner:
             faults.append(Finding("FAIL", f"{path} has another owner than its folder", f"chown {owner} {path}"))
-    for path in (state.feedback / name for name in ("spam", "ham", "forget", "users")):
+    for path in (state.feedback / name for name in FEEDBACK_FOLDERS):
         if not os.access(path, os.R_OK | os.X_OK):
             faults.append(Finding("FAIL", f"{path} cannot be read", "Let the daemon's user list it"))
         elif path.stat().st_mode & 0o002:

@@ -38,12 +38,17 @@ def roll_back(store: Store, since: float, *, dry_run: bool, owner: str | None = 
         with store.editing() as edit:
             edit.fetch(lesson.identity for lesson in batch)
             for lesson in [edit.get(each.identity, each.owner) for each in batch]:
-                if lesson.label is not None:
+                if lesson.label is not None and not (owner and _follows_the_site(lesson, edit.get(lesson.identity))):
                     restored = _as_before(lesson, since)
                     (edit.remove if restored.label is None else edit.put)(restored)
                     reversals.append(Reversal(lesson, restored.label))
             owe(edit, store.counts, sum(store.counts.lessons))  # the others were weighed against the bad ones
     return reversals, len(recent) - len(live)
+
+
+def _follows_the_site(lesson: Lesson, of_site: Lesson) -> bool:
+    """Whether a correction for the site gave it its label, which it must keep while that stands."""
+    return lesson.kind == "settled" and (lesson.label, lesson.origin) == (of_site.label, of_site.origin)
 
 
 def _as_before(lesson: Lesson, since: float) -> Lesson:
@@ -53,6 +58,8 @@ def _as_before(lesson: Lesson, since: float) -> Lesson:
         trace: Kind = "withdrawn" if lesson.owner and lesson.kind != "settled" else lesson.kind
         return Lesson(lesson.identity, None, kind=trace, acted=time.time(), owner=lesson.owner)
     learned, label, kind, origin = earlier.pop()
+    if kind == "settled" and lesson.kind != "settled" and label != lesson.label:
+        kind = "bulk"  # so that the mailbox, where the message still lies as it was moved, cannot change it back
     restored = lesson._replace(label=label, kind=kind, origin=origin, learned=learned, acted=time.time(), turn=0.0)
     unweighed = restored._replace(weight=UNREVIEWED_WEIGHT, spared=0, own=0, extra=0, sender=0)
     return unweighed._replace(history=orjson.dumps(earlier).decode())

@@ -142,7 +142,11 @@ def _heed(store: Store, edit: Edit, act: Act, bulk: bool) -> Change:
     kind = "bulk" if bulk else _kind_of(store, edit.features(identity), act.label, owner)
     if act.label == old.label and (kind != "correction" or old.kind == "correction"):
         known = old._replace(acted=act.acted, aliases=act.study.aliases or old.aliases)
-        edit.put(known._replace(kind=kind) if old.kind == "settled" else known)  # it is now the user's own act
+        if old.kind == "settled":  # it becomes the user's own act
+            known = known._replace(
+                kind=kind, origin=_printable(act.origin), learned=time.time(), history=history_with(old)
+            )
+        edit.put(known)
         return "known"
     # Whoever reported it to the site may have left it where it was, so it overrules what was read off mailboxes.
     others = (

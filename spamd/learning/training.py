@@ -8,17 +8,16 @@ import os
 import pickle
 import statistics
 import tempfile
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
 from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.features import Extractor
+from spamd.learning.batch import Account, Batch
 from spamd.learning.review import Review
 from spamd.learning.store import Store
-from spamd.learning.teaching import BATCH_WORK, BULK, Act, Study, study, teach, work_of
+from spamd.learning.teaching import BULK, Act, Study, study
 from spamd.ledger.lesson import LABELS, label_of
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
@@ -43,17 +42,6 @@ class Meant(NamedTuple):
 Result = Meant | Unreadable | LeftOut
 
 
-@dataclass
-class Account:
-    """Of one folder under one label."""
-
-    changes: Counter[str] = field(default_factory=Counter)
-    left_out: Counter[str] = field(default_factory=Counter)  # by cause
-    waiting: list[int] = field(default_factory=list)  # places in the temporary file
-    named: str = ""
-    is_unchecked: bool = False  # a subfolder that was learned before the model could judge it
-
-
 def studied(
     extractor: Extractor, owner: str, former: bool, reports: bool, mail: Mail, source: Source
 ) -> Iterator[Result]:
@@ -73,12 +61,11 @@ def studied(
 
 class Training:
     def __init__(self, store: Store, *, bulk: bool, review: Callable[[Review], None]) -> None:
-        self._store, self._bulk, self._review = store, bulk, review
+        self._store, self._batch, self._review = store, Batch(store, bulk=bulk), review
         self.accounts: defaultdict[tuple[str, str], Account] = defaultdict(Account)  # by label and folder
         self.attached = 0
         self.identities: dict[str, str] = {}  # with the label that each has been given
-        self._batch: list[tuple[Act, Account]] = []
-        self._work = self._count = 0
+        self._count = 0
 
     def run(self, items: Iterable[tuple[Result, Source]]) -> Iterator[Unreadable]:
         with tempfile.TemporaryFile(dir=self._store.state.spool) as aside:
@@ -91,7 +78,7 @@ class Training:
                         yield item
                     continue
                 self._count += 1
-                self._bulk |= self._count > BULK
+                self._batch.bulk |= self._count > BULK
                 if item.folder.named or item.folder.fits or source.everything or not source.label:
                     self._add(item, source.label, account, once=not source.listed_in)
                 else:
@@ -99,25 +86,14 @@ class Training:
                     self._store.cache.put(item.study.text, item.study.features)
                     pickle.dump((item.study[:2], item.study[3:], item[1:]), aside)
             self._teach_subfolders(aside)
-        self._flush()
+        self._batch.flush()
 
     def _add(self, item: Meant, label: str, account: Account, *, once: bool = True) -> None:
         if (first := self.identities.setdefault(item.study.identity, label)) != label and once:
             account.left_out[f"also among the {first}"] += 1
             return
         self.attached += item.attached
-        self._batch.append((Act(item.study, label_of(label), item.source, 0.0), account))
-        self._work += work_of(item.study)
-        if self._work > BATCH_WORK:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._batch:
-            now = time.time()
-            outcomes = teach(self._store, [act._replace(acted=now) for act, _ in self._batch], bulk=self._bulk)
-            for (_, account), outcome in zip(self._batch, outcomes, strict=True):
-                account.changes[outcome.change] += 1
-        self._batch, self._work = [], 0
+        self._batch.add(Act(item.study, label_of(label), item.source, 0.0), account)
 
     def _teach_subfolders(self, aside: IO[bytes]) -> None:
         waiting = {key: account for key, account in self.accounts.items() if account.waiting}
@@ -133,7 +109,7 @@ class Training:
                 account = waiting.pop(key)
                 for at in account.waiting:
                     self._add(self._fetched(aside, at), key[0], account)
-            self._flush()
+            self._batch.flush()
             if waiting:
                 self._review(Review(self._store))
                 leanings = {key: self._leaning(aside, key[0], account) for key, account in waiting.items()}

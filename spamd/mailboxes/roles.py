@@ -100,7 +100,7 @@ def _roles() -> dict[str, Role]:
     return {"".join(_words(name)): role for role, names in _NAMES.items() for name in names.split(",")}
 
 
-def _decoded(name: str) -> str:
+def decoded_name(name: str) -> str:
     """From modified UTF-7 (RFC 3501 5.1.3), the percent signs of some copying tools, and old Latin-1 file names."""
     name = re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) & 0xFF), name)
     name = _ESCAPED.sub(lambda run: bytes.fromhex(run[0].replace("%", "")).decode("utf-8", "replace"), name)
@@ -122,11 +122,11 @@ def _named_role(words: list[str]) -> Role:
 
 
 def role_of(level: str) -> Role:
-    words = _words(_decoded(level))
+    words = _words(decoded_name(level))
     return _named_role(words) or (_roles()[words[0]] if len(words) == 2 and words[0] in _OPEN_ENDED else "")
 
 
 def is_surely_junk(level: str) -> bool:
     """So that all in it can be learned as spam without anyone having named it."""
-    words = _words(_decoded(level))
+    words = _words(decoded_name(level))
     return _named_role(words) == "junk" and (words == ["bulk", "mail"] or set(words).isdisjoint(_AMBIGUOUS))

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from imapclient import IMAPClient
+from imapclient.response_parser import parse_response
 
 from spamd.batches import batches, portions
 from spamd.errors import MailboxError, cause
@@ -39,7 +40,7 @@ class ImapMailbox(NamedTuple):
     @contextlib.contextmanager
     def open(self) -> Iterator["_Contents"]:
         with translated(), self.connect() as client:
-            client.normalise_times = False
+            client.normalise_times = client.folder_encode = False
             yield _Contents(client, self.name)
 
 
@@ -51,21 +52,39 @@ def translated() -> Iterator[None]:
         raise MailboxError(cause(error)) from None
 
 
+def _text(atom: bytes | int | None) -> str:
+    """NIL, as for a server without levels, gives what no name has."""
+    return atom.decode("utf-8", "replace") if isinstance(atom, bytes) else "\0" if atom is None else str(atom)
+
+
 class _Contents:
     def __init__(self, client: IMAPClient, name: str) -> None:
         self._client, self._name = client, name
         self._examined = ""
         self._size = self._validity = 0
 
+    def _ask(self, command: str, *arguments: str) -> Any:
+        """The library's own calls cannot ask for special uses, and fail on an odd name or a namespace's extension."""
+        session = self._client._imap
+        status, said = session.xatom(command, *arguments)
+        if status != "OK":
+            raise MailboxError(f"{command} failed: {said}")
+        return parse_response([line for line in session.response(command)[1] if line])
+
     def folders(self) -> list[Folder]:
         with translated():
-            listed = self._client.list_folders()
-            own, *foreign = self._client.namespace() if self._client.has_capability("NAMESPACE") else [None]
-        spaces = [(prefix, kind is own) for kind in (own, *foreign) for prefix, _ in kind or ()]
+            has = self._client.has_capability
+            # RFC 6154 2: a server need not give the flags unasked.
+            options = ["RETURN (SPECIAL-USE)"] * (has("SPECIAL-USE") and has("LIST-EXTENDED"))
+            listed = [
+                (flags, _text(separator), _text(name))
+                for flags, separator, name in batches(self._ask("LIST", '""', '"*"', *options), 3)
+            ]
+            kinds = self._ask("NAMESPACE") if has("NAMESPACE") else ()
+        spaces = [(_text(space[0]), not at) for at, kind in enumerate(kinds) for space in kind or ()]
         flags_of = {name: {flag.lower() for flag in flags} for flags, _, name in listed}
         found = []
-        for _, delimiter, name in listed:
-            separator = delimiter.decode() if delimiter else "\0"
+        for _, separator, name in listed:
             # The longest prefix is that of its namespace (RFC 2342).
             within = [space for space in spaces if f"{name}{separator}".startswith(space[0]) and name != "INBOX"]
             prefix, is_own = max(within, key=lambda space: len(space[0]), default=("", True))

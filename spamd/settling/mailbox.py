@@ -9,7 +9,7 @@ from spamd.mailboxes import formats
 from spamd.mailboxes.found import LeftOut, Mail, Unreadable
 from spamd.mailboxes.mailbox import Reading, read_mailbox
 from spamd.mailboxes.place import FOLDERS, Place
-from spamd.mailboxes.roles import Role, is_surely_junk, role_of
+from spamd.mailboxes.roles import Role, decoded_name, is_surely_junk, role_of
 
 UNCLEAR = "it may or may not be a Junk folder"
 
@@ -56,7 +56,7 @@ class Mailbox(Protocol):
 
 def folder_of(levels: Sequence[str], address: str, uses: Sequence[Role | None] = ()) -> Folder:
     """`uses` has each level's role by its special-use flag, if it has one. A flag beats a name."""
-    name, uses = "/".join(levels) or "INBOX", uses or [None] * len(levels)
+    name, uses = "/".join(map(decoded_name, levels)) or "INBOX", uses or [None] * len(levels)
     roles = [role_of(level) if use is None else use for level, use in zip(levels, uses, strict=True)]
     if unwanted := next((role for role in roles if role in ("trash", "drafts", "sent", "no mail")), None):
         return Folder(name, address, "", FOLDERS[unwanted])

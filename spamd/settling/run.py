@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 from spamd.batches import batches
 from spamd.errors import MailboxError
+from spamd.learning.batch import Account, Batch
 from spamd.learning.store import Store
-from spamd.learning.teaching import BATCH_WORK, Act, Study, study, teach, work_of
-from spamd.learning.training import Account
+from spamd.learning.teaching import Act, Study, study
 from spamd.ledger.ledger import Ledger
 from spamd.ledger.lesson import LABELS, Fate
 from spamd.mail.message import fair_shares
 from spamd.mailboxes.found import LeftOut, Mail, Unreadable
 from spamd.parallel import each_result
 from spamd.settling.mailbox import Folder, Mailbox
-from spamd.settling.notes import Taught, hashed, name_in_ledger
+from spamd.settling.notes import Notes, Taught, hashed, name_in_ledger
 from spamd.settling.survey import NOT_SAMPLED, UNREAD, Candidate, Period, Survey, sampled, survey
 
 _MOST_IN_A_RUN = 40_000  # more would add minutes and hundreds of megabytes, and little accuracy
@@ -38,22 +38,39 @@ class _Read(NamedTuple):
     fate: Fate
 
 
+class _Progress:
+    """With one mailbox."""
+
+    def __init__(self, found: Survey, *, has_work: bool) -> None:
+        self.notes: Notes = found.notes
+        self.is_whole = not found.problems  # all of it has been seen
+        self.unseen = {key: self.notes.taught.pop(key) for key in found.unseen}
+        self.gone = {(each.message, each.label) for each in self.unseen.values()}
+        self.labels = {each.message: each.label for each in self.notes.taught.values() if has_work}
+        self.met: set[int] = set()  # the messages that this run has read
+
+    def packed(self) -> bytes:
+        """After a failure, a lesson that has left its place may yet turn up in another."""
+        if not self.is_whole:
+            self.notes.taught |= {key: each for key, each in self.unseen.items() if each.message not in self.met}
+        return self.notes.pack()
+
+
 _Portion = tuple[int, list[Candidate]]  # with its mailbox's place in the list
 _Results = list[tuple[Candidate, _Read | Unreadable | LeftOut]]
 
 
 class Run:
     def __init__(self, store: Store, mailboxes: Sequence[Mailbox], period: Period, notes: Ledger | None) -> None:
-        """`notes` has those of earlier runs; without it all mail is new."""
+        """`notes` has those of earlier runs; without it, as in a ledger of an earlier format, all mail is new."""
         self._store, self._mailboxes, self._period, self._notes = store, mailboxes, period, notes
         self.accounts: defaultdict[tuple[str, Folder], Account] = defaultdict(Account)  # by owner and folder
         self.problems: dict[str, None] = {}  # in order, each once
         self._surveys: list[bytes] = []  # pickled, in a fifth of the memory
         self._sizes: list[list[int]] = [[] for _ in LABELS]
-        self._chosen: list[Survey] = []
+        self._progress: list[_Progress] = []
         self._portions: list[_Portion] = []
-        self._labels: dict[tuple[int, int], int] = {}  # by mailbox and message
-        self._batch: list[tuple[Act, Account]] = []
+        self._batch = Batch(store, bulk=True)
 
     def _stored_notes(self, at: int) -> bytes:
         return self._notes.notes_on(name_in_ledger(self._mailboxes[at])) if self._notes else b""
@@ -89,15 +106,14 @@ class Run:
                 self.accounts[mailbox.owner, folder].left_out[cause] += count
             self.problems |= dict.fromkeys(f"{mailbox.name}: {problem}" for problem in found.problems)
             self._portions += [(at, some) for some in batches(sorted(chosen, key=attrgetter("date")), _PORTION)]
-            self._labels |= {(at, taught.message): taught.label for taught in found.notes.taught.values() if chosen}
-            self._chosen.append(Survey(found.notes, gone=found.gone))
+            self._progress.append(_Progress(found, has_work=bool(chosen)))
         # So the curve is fitted to the latest mail, and the oldest expires first.
         self._portions.sort(key=lambda portion: portion[1][len(portion[1]) // 2].date)
         return sum(len(candidates) for _, candidates in self._portions)
 
     def teach(self) -> Iterator[None]:
         """One step for each message."""
-        store, work = self._store, 0
+        store = self._store
         extractor, former = store.model.extractor, store.former.exist
 
         def studied(portion: _Portion) -> tuple[_Results, str]:
@@ -114,52 +130,48 @@ class Run:
             return results, ""
 
         for (at, _), (results, problem) in each_result(studied, self._portions, store.settings.processes):
-            self.problems |= {problem: None} if problem else {}
+            if problem:
+                self.problems[problem], self._progress[at].is_whole = None, False
             for candidate, found in sorted(results, key=lambda result: result[0].date):
                 self._take(at, candidate, found)
-                if isinstance(found, _Read) and (work := work + work_of(found.study)) > BATCH_WORK:
-                    work = 0
-                    self._flush()
                 yield None
-        self._flush()
+        self._batch.flush()
         self._store_notes()
+        for account in self.accounts.values():
+            del account.changes["unknown"]  # a lesson that was to be taken back, and was none
+            if overruled := account.changes.pop("superseded", 0):
+                account.left_out[_OVERRULED] = overruled
 
     def _take(self, at: int, candidate: Candidate, found: _Read | Unreadable | LeftOut) -> None:
-        chosen, folder = self._chosen[at], candidate.folder
+        progress, folder = self._progress[at], candidate.folder
         account = self.accounts[self._mailboxes[at].owner, folder]
         if isinstance(found, Unreadable):  # it is tried again next time
-            self.problems[f"{found.source}: {found.cause}"] = None
+            self.problems[f"{found.source}: {found.cause}"], progress.is_whole = None, False
             return
         label, cause = LABELS.index(folder.label), found.cause if isinstance(found, LeftOut) else candidate.objection
         message = hashed(found.study.identity) if isinstance(found, _Read) else 0
-        if isinstance(found, LeftOut) or (cause and (message, 1 - label) not in chosen.gone):
-            chosen.notes.passed_over.add(candidate.key)
+        has_changed_sides = (message, 1 - label) in progress.gone
+        if isinstance(found, LeftOut) or (cause and not has_changed_sides):
+            progress.notes.passed_over.add(candidate.key)
             account.left_out[cause] += 1
             return
-        chosen.notes.taught[candidate.key] = Taught(message, label, candidate.date)
+        progress.notes.taught[candidate.key] = Taught(message, label, candidate.date)
+        progress.met.add(message)
         act = Act(found.study, label, found.source, candidate.date, found.fate)
-        if self._labels.setdefault((at, message), label) != label:
-            self._labels[at, message] = -1  # nor is a third copy taught
+        if progress.labels.setdefault(message, label) != label:
+            progress.labels[message] = -1  # nor is a third copy taught
             account.left_out[_IN_BOTH] += 1
             act = act._replace(label=None)
         elif cause == UNREAD and not folder.is_inbox:
             act = act._replace(label=None)  # it has left Junk, but maybe for a bin under a name that we do not know
-        self._batch.append((act, account))
-
-    def _flush(self) -> None:
-        if self._batch:
-            outcomes = teach(self._store, [act for act, _ in self._batch], bulk=True)
-            for (_, account), (change, *_) in zip(self._batch, outcomes, strict=True):
-                if change == "superseded":
-                    account.left_out[_OVERRULED] += 1
-                elif change != "unknown":
-                    account.changes[change] += 1
-        self._batch = []
+        elif (message, label) in progress.gone and not (has_changed_sides or self._period.again):
+            return  # over IMAP it only seems new in another folder, and its lesson may have been rolled back
+        self._batch.add(act, account)
 
     def _store_notes(self) -> None:
         truth = self._store.truth
         for some in batches(range(len(self._mailboxes)), 50):
-            packed = {at: self._chosen[at].notes.pack() for at in some}
+            packed = {at: self._progress[at].packed() for at in some}
             if changed := [at for at in some if packed[at] != self._stored_notes(at)]:
                 with truth.writing():
                     truth.migrate()

@@ -1,5 +1,6 @@
 """The ways to a user's IMAP session: Dovecot's own program on this machine, or a login on a server."""
 
+import base64
 import contextlib
 import ipaddress
 import shlex
@@ -20,6 +21,7 @@ from spamd.users import user_name
 
 _PATIENCE = 120.0  # seconds for one reply
 _LONGEST_SESSION = "30m"  # with a program, which has no socket to time out
+_MOST_FAILURES = 3  # logins at the start, after which a server is left alone: it might lock us out
 _FORM = "imaps://LOGIN@HOST[:PORT], or imap:// for STARTTLS"
 
 
@@ -61,11 +63,6 @@ def _listed_users(doveadm: list[str]) -> list[str]:
     return list(dict.fromkeys(done.stdout.splitlines()))
 
 
-class _Program(IMAPClient):  # type: ignore[misc]
-    def _set_read_timeout(self) -> None:
-        """imapclient 4.1 tries to set one on a socket that is not there."""
-
-
 @contextlib.contextmanager
 def _run(doveadm: list[str], login: str) -> Iterator[IMAPClient]:
     argv = ["timeout", "--foreground", _LONGEST_SESSION, *doveadm, "exec", "imap", "-u", login]
@@ -73,7 +70,7 @@ def _run(doveadm: list[str], login: str) -> Iterator[IMAPClient]:
         try:
             with (
                 translated(),
-                _Program(f"exec {shlex.join(argv)} 2>{shlex.quote(log.name)}", stream=True, ssl=False) as client,
+                IMAPClient(f"exec {shlex.join(argv)} 2>{shlex.quote(log.name)}", stream=True, ssl=False) as client,
             ):
                 yield client
         except MailboxError as error:
@@ -112,9 +109,13 @@ class _Server:
     def __init__(self, host: str, port: int | None, is_tls: bool, context: ssl.SSLContext, login: str, password: str):
         self._host, self._port, self._is_tls, self._context = host, port, is_tls, context
         self._login, self._password = login, password
+        self._failures: list[str] = []
+        self._has_worked = False
 
     @contextlib.contextmanager
     def session(self, user: str) -> Iterator[IMAPClient]:
+        if len(self._failures) >= _MOST_FAILURES and not self._has_worked:
+            raise MailboxError(f"not tried, since the first logins all failed: {self._failures[-1]}")
         try:
             with (
                 translated(),
@@ -128,9 +129,12 @@ class _Server:
                     client.plain_login(self._login, self._password, user if user != self._login else None)  # RFC 4616
                 else:
                     client.login(self._login, self._password)
+                self._has_worked = True
                 yield client
         except MailboxError as error:  # a server may quote the command that it refuses
-            raise MailboxError(str(error).replace(self._password, "***")) from None
+            encoded = base64.b64encode(f"{user * (user != self._login)}\0{self._login}\0{self._password}".encode())
+            self._failures.append(str(error).replace(encoded.decode(), "***").replace(self._password, "***"))
+            raise MailboxError(self._failures[-1]) from None
 
 
 def _is_loopback(host: str) -> bool:

@@ -18,6 +18,7 @@ NOT_SAMPLED = "not in the sample"
 class Period(NamedTuple):
     since: float
     until: float
+    again: bool = False  # also what earlier runs have dealt with
 
 
 class Candidate(NamedTuple):
@@ -33,7 +34,7 @@ class Survey:
     notes: Notes
     new: list[Candidate] = field(default_factory=list)
     moved: list[Candidate] = field(default_factory=list)  # as far as their dates tell; all are read
-    gone: set[tuple[int, int]] = field(default_factory=set)  # lessons that have left their place: message and label
+    unseen: list[int] = field(default_factory=list)  # the keys of lessons that were not in their place
     left_out: Counter[tuple[Folder, str]] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
 
@@ -44,26 +45,29 @@ class Survey:
 
 def survey(mailbox: Mailbox, stored: bytes, period: Period) -> Survey:
     notes = Notes.unpack(stored)
-    if period.since < notes.since - _DAY:
-        notes.passed_over.clear()
     found, present, unknown = Survey(notes), dict[int, tuple[Folder, str]](), list[Candidate]()
+    known = set() if period.again else set(notes.taught)
+    if not period.again and period.since >= notes.since - _DAY:
+        known |= notes.passed_over
     try:
         with mailbox.open() as contents:
             for folder in contents.folders():
                 try:
-                    unknown += _unknown_in(contents, folder, found, present)
+                    unknown += _unknown_in(contents, folder, found, known, present)
                 except MailboxError as error:
                     found.problems.append(f"folder {folder.name}: {error}")
     except MailboxError as error:
         return Survey(notes, problems=[str(error)])
 
-    gone = [] if found.problems else [notes.taught.pop(key) for key in notes.taught.keys() - present]
+    found.unseen = [key for key in notes.taught if key not in present]
+    dates = {(notes.taught[key].date, notes.taught[key].label) for key in found.unseen}
     if not found.problems:
-        notes.passed_over &= present.keys()
-    found.gone, dates = {(each.message, each.label) for each in gone}, {(each.date, each.label) for each in gone}
-    # What lay both in Junk and elsewhere has become clear.
-    for key in [key for key, each in notes.taught.items() if (each.message, 1 - each.label) in found.gone]:
-        found.moved.append(Candidate(key, *present[key], notes.taught.pop(key).date))
+        notes.passed_over = {key for key in notes.passed_over if key in present and key in known}
+        # What lay both in Junk and elsewhere may have become clear.
+        gone = {(notes.taught[key].message, notes.taught[key].label) for key in found.unseen}
+        for key, taught in list(notes.taught.items()):
+            if key in present and key in known and (taught.message, 1 - taught.label) in gone:
+                found.moved.append(Candidate(key, *present[key], notes.taught.pop(key).date))
     for candidate in unknown:
         notes.since = int(period.since)
         if candidate.date < period.since and not candidate.objection:
@@ -80,16 +84,16 @@ def survey(mailbox: Mailbox, stored: bytes, period: Period) -> Survey:
 
 
 def _unknown_in(
-    contents: Contents, folder: Folder, found: Survey, present: dict[int, tuple[Folder, str]]
+    contents: Contents, folder: Folder, found: Survey, known: set[int], present: dict[int, tuple[Folder, str]]
 ) -> list[Candidate]:
     if not folder.label:
         found.left_out[folder, folder.objection] += 0
         return []
-    notes, unknown = found.notes, {}
+    unknown = {}
     for id, address, is_read in contents.items(folder):
         objection = "" if is_read or folder.label == "spam" else UNREAD
         key = hashed(f"{objection or folder.label} {id}")
-        if key not in notes.passed_over and key not in notes.taught and key not in present:
+        if key not in known and key not in present:
             unknown[address] = key, objection
         present[key] = folder, address
     dates = contents.dates(folder, list(unknown))

@@ -170,7 +170,7 @@ def test_the_sites_own_settings_stay(dovecot):
 
 def test_saved_copies_expire_though_they_are_read(open_folder, needs):
     needs("systemd-tmpfiles", "faketime", root=True)
-    rules = shipped("systemd/tmpfiles.conf", {"/var": open_folder, " spamd-relay": " root"})
+    rules = shipped("systemd/tmpfiles.conf", {"/var": open_folder, " spamd-relay": " root", ":spamd-relay": ":root"})
     (open_folder / "rules.conf").write_text(rules)
 
     def tmpfiles(action, days):
@@ -184,6 +184,22 @@ def test_saved_copies_expire_though_they_are_read(open_folder, needs):
     assert copy.exists()
     tmpfiles("--clean", 31)
     assert not copy.exists()
+
+
+def test_one_users_saved_copies_are_closed_to_another_and_open_to_the_daemon(open_folder, needs):
+    needs("systemd-tmpfiles", root=True)
+    names = {"/var": open_folder, "spamd-relay spamd-relay": "daemon mail", ":spamd-relay": ":daemon"}
+    (open_folder / "rules.conf").write_text(shipped("systemd/tmpfiles.conf", names))
+    subprocess.run(["systemd-tmpfiles", "--create", open_folder / "rules.conf"], check=True)
+
+    def run_as(user, script):
+        return subprocess.run(
+            ["sh", "-c", script, "-", "ham", USER], input=message(), capture_output=True, user=user, group="mail"
+        )
+
+    assert run_as(7001, shipped("dovecot/drop-feedback", {"/var": open_folder})).returncode == 0
+    read = f"cat {open_folder}/spool/spamd-relay/users/{USER}/ham/*"
+    assert run_as("daemon", read).stdout.endswith(message()) and not run_as(7002, read).stdout
 
 
 SAVING = {

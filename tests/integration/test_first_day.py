@@ -1,4 +1,4 @@
-"""The README's steps, on real Postfix and Dovecot, with a Maildir as untidy as real ones."""
+"""The manual's first steps, on real Postfix and Dovecot, with a Maildir as untidy as real ones."""
 
 import base64
 import contextlib
@@ -60,10 +60,13 @@ def test_the_readmes_steps_teach_what_the_user_meant(dovecot, serve, open_folder
     dovecot.close()
     (dovecot.home / "Maildir/todo.txt").write_text("Empty the bin.")
 
-    step = re.search(r"^spamd (train [^#]*)", (ROOT / "README.md").read_text(), re.M)[1]
-    spamd(*shlex.split(step.replace("~", str(dovecot.home))), "--state", state := tmp_path / "first")
+    step = re.search(r"^\$ spamd (train [^#\n]*)", (ROOT / "docs/training.md").read_text(), re.M)[1]
+    spamd(*shlex.split(step.replace("Maildir", f"{dovecot.home}/Maildir")), "--state", state := tmp_path / "first")
     meant = dict.fromkeys(map(identity, HAM[:70]), 0) | dict.fromkeys(map(identity, SPAM[:61]), 1)
     assert lessons(state) == meant
+    step = re.search(r"^spamd (train [^#]*)", (ROOT / "README.md").read_text(), re.M)[1]
+    spamd(*shlex.split(step.replace("~", str(dovecot.home))), "--settle=0", "--state", tmp_path / "settled")
+    assert lessons(tmp_path / "settled") == dict.fromkeys(map(identity, SPAM[:61]), 1), "nothing else has been read"
 
     dovecot.connect()
     dovecot.start()

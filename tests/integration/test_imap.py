@@ -102,6 +102,11 @@ def test_the_timers_command_reads_everyone_through_doveadm_and_changes_nothing(s
     assert spamd(*command, "--user", USER, PATH=path).stdout.startswith("1 relabelled")
     assert labels_of(state, message(id=3)) == {"user": "ham"}
 
+    spamd("rollback", "--since=1h", "--state", state)
+    server.doveadm("move", "-u", USER, "Café 100%", "mailbox", "INBOX", "all")
+    spamd(*command, "--user", USER, PATH=path)
+    assert not lessons_in(state)
+
 
 def test_a_server_is_verified_and_no_password_shows(server, tmp_path):
     (tmp_path / "users").write_text(f"\ufeff# staff\r\n{USER}\r\n\r\nBob@example.org\r\n")

@@ -145,6 +145,41 @@ def test_the_next_night_undoes_no_rollback_and_a_backup_keeps_the_notes(site, tm
     assert site.train("--reread").stdout.startswith("1 learned")
 
 
+@pytest.mark.parametrize(("label", "later"), [("--spam", "ham"), ("--ham", "spam")])
+def test_a_users_act_on_a_settled_lesson_can_be_rolled_back(site, label, later):
+    path = site.put("ann", "", message())
+    site.train()
+    since = time.time()
+    spamd("train", "--user=ann@example.org", label, path, "--state", site.state)
+    assert "restored 1" in spamd("rollback", "--user=ann@example.org", f"--since={since}", "--state", site.state).stdout
+    site.move(path, "ann", ".Junk")
+    site.train()
+    assert labels_of(site.state, message()) == {"ann": later}
+
+
+def test_a_users_rollback_undoes_no_correction_for_the_site(site):
+    path = site.put("ann", "", message())
+    site.train()
+    since = time.time()
+    spamd("train", "--spam", path, "--state", site.state)
+    spamd("rollback", "--user=ann@example.org", f"--since={since}", "--state", site.state)
+    assert labels_of(site.state, message()) == {"": "spam", "ann": "spam"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--reread"]])
+@pytest.mark.parametrize("broken", ["", ".Other"])
+def test_a_rescue_is_not_lost_on_a_night_with_a_failure(site, broken, flags):
+    path = site.put("ann", ".Junk", message())
+    site.train()
+    site.move(path, "ann", "", "")
+    (blocked := site.maildir("ann", broken) / "new").rmdir()
+    blocked.write_text("in the way")
+    site.train(*flags, status=1)
+    blocked.unlink()
+    site.train()
+    assert labels_of(site.state, message()) == {"ann": "ham"}
+
+
 def test_a_first_run_samples_fairly_over_users_and_time(site):
     for n in range(600):
         site.put("busy", "", synthetic("ham", n), days=5 if n > 50 else 6 + n)
@@ -200,6 +235,7 @@ def test_a_users_link_to_another_mailbox_is_not_followed(site, tmp_path, needs):
         (["--mailboxes", "/var/vmail/%d/%n"], "not %d"),
         (["--mailboxes", "imaps://a:hunter2@127.0.0.1"], "SPAMD_IMAP_PASSWORD"),
         (["--mailboxes", "imaps://a:hun/ter2@127.0.0.1"], "imaps://LOGIN@HOST"),
+        (["--mailboxes", "imaps:/a:hunter2@127.0.0.1"], "imaps://LOGIN@HOST"),
         (["--mailboxes", "pop3://a:hunter2@127.0.0.1"], "not pop3"),
         (["--mailboxes", "/x/{user}", "--since=1d"], "both older than --settle"),
         (["--mailboxes", "/x/{user}", "--ham=/"], "goes without"),

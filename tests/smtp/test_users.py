@@ -84,7 +84,13 @@ def test_an_alias_is_judged_as_the_mailbox_that_a_copy_reached(divided, serve, h
         ),
         (b"Received: by a\r\n", b"X-Original-To: forged@example.org\r\n", ""),
         (b"", b"X-Original-To: info@example.org\r\nReceived: by a\r\nX-Original-To: forged@example.org\r\n", "info"),
-        (b"Delivered-To: bob@example.org\r\nX-Original-To: info@example.org\r\n", b"", ""),
+        (b"Delivered-To: ann@example.org\r\nDelivered-To: bob@example.org\r\nX-Original-To: a@b\r\n", b"", ""),
+        (b"Delivered-To: sales@example.org\r\n", b"", "sales"),  # as /etc/aliases leaves it
+        (
+            b"",
+            b"Received: by a with LMTP id 1\r\nReceived: by b for <info@example.org>\r\nReceived: for <c@d>\r\n",
+            "info",
+        ),
     ],
 )
 def test_only_the_sites_own_headers_show_an_alias(trail, raw, aliases):

@@ -3,6 +3,7 @@
 The client hears 250 only after the next hop has said it. Any fault of ours is a 4xx.
 """
 
+import asyncio
 import math
 import time
 from collections.abc import Callable
@@ -107,22 +108,28 @@ class Transaction:
     async def _deliver_apart(
         self, decisions: list[Decision], received: str, client_left: Callable[[], bool]
     ) -> tuple[str, list[Reply]]:
-        """A transaction for each decision. LMTP has a reply for each recipient, so one that fails repeats no other."""
+        """A transaction for each decision, all at once. LMTP has a reply for each recipient, so none is repeated."""
         addressing, answers = self.addressing, dict[int, Reply]()
-        await self._forward.reset()
-        for decision in dict.fromkeys(decisions):
-            self._forward.close()
-            self._forward = self._new_forward()
+
+        async def deliver(decision: Decision) -> None:
             places = [at for at, each in enumerate(decisions) if each == decision]
-            recipients = [addressing.recipients[at] for at in places]
-            stamped = decision.stamp(self._event.id, received).apply(self.spool.chunks())
+            recipients, forward = [addressing.recipients[at] for at in places], self._new_forward()
             try:
-                heard = await self._forward.send(addressing.sender, recipients, stamped, lambda: not client_left())
+                stamped = decision.stamp(self._event.id, received).apply(self.spool.chunks())
+                heard = await forward.send(addressing.sender, recipients, stamped, lambda: not client_left())
                 self._event.next_hop_reply = str(heard[0])
             except HopError as error:
                 addressing.note_failure(error)
                 heard = [replies.NEXT_HOP_FAILED] * len(places)
+            except Exception as error:
+                self._event.error, heard = fault(error), [replies.LOCAL_FAULT] * len(places)
+            finally:
+                forward.close()
             answers.update(zip(places, heard, strict=True))
+
+        await self._forward.reset()
+        self._forward.close()
+        await asyncio.gather(*map(deliver, dict.fromkeys(decisions)))
         delivered = {decisions[at].action for at, answer in answers.items() if answer.ok}
         action = "passed" if "pass" in delivered else "tagged" if delivered else ""
         return action, [answers[at] for at in range(len(decisions))]

@@ -71,6 +71,7 @@ class Line:
         return connection
 
     def keep(self, connection: Connection) -> None:
+        self.take(None)
         self._connection = connection
         if self._closed:
             self.close()
