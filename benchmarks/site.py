@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import random
 import time
+import zlib
 from collections import Counter, deque
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +29,7 @@ from spamd.settling.run import Run
 from spamd.settling.survey import Period
 from tests.support.mail import on_the_wire, read_index
 
-USER, DAILY, DAYS_TO_SETTLE, TAG_COST = "user@site.test", 100, 3, 9
+DAILY, DAYS_TO_SETTLE, TAG_COST = 100, 3, 9
 
 
 class Habits(NamedTuple):
@@ -38,6 +39,7 @@ class Habits(NamedTuple):
     rescues_tagged: float = 0.7
     keeps_ham: float = 0.5
     keeps_spam: float = 0.05  # of what was missed and not reported
+    users: int = 1  # who share the mail at random
 
     def outcome(self, label, is_tagged, luck):
         """Whether it is reported, and the label of where it settles, if anywhere."""
@@ -53,24 +55,27 @@ HABITS = {
     "usual": Habits(),
     "half the reports": Habits(junks_missed=0.15, rescues_tagged=0.35),
     "twice the spam kept": Habits(keeps_spam=0.1),
+    "ten users": Habits(users=10),
     "every mistake reported": Habits(junks_missed=1, rescues_tagged=1),
 }
 
 
 class Ours:
-    """The production code in one process, on a real Maildir."""
+    """The production code in one process, on real Maildirs."""
 
-    def __init__(self, store, folder):
+    def __init__(self, store, folder, users):
+        """With one user, corrections go to the site's folder. With more, each is its user's own."""
         self._store, self._arrivals, self._totals = store, Arrivals(store), [0, 0.0]
-        self._maildir, self._filed = folder / USER, 0
-        for name in ("cur", ".Junk/cur"):
-            (self._maildir / name).mkdir(parents=True)
+        self._folder, self._users, self._filed = folder, users, 0
+
+    def _user_of(self, raw):
+        return f"user{zlib.crc32(raw[-200:].rstrip()[-40:]) % self._users}@site.test"
 
     def deliver(self, day):
         store, delivered = self._store, []
         known = Knowledge(store.model, store.counts, store.users())
         for raw in day:
-            decision = decide(None, read_message(raw), known, store.settings, USER)
+            decision = decide(None, read_message(raw), known, store.settings, self._user_of(raw))
             self._totals = [self._totals[0] + 1, self._totals[1] + decision.judgement.probability]
             delivered.append((decision.action == "tag", b"".join(decision.stamp("1", "by site.test").apply([raw]))))
         self._arrivals.take(*self._totals)
@@ -80,17 +85,20 @@ class Ours:
         acts = []
         for label, raw in lessons:
             mail = found if isinstance(found := one_message(raw, ""), Mail) else Mail("", raw)
-            acts.append(Act(study(mail, self._store.model.extractor), LABELS.index(label), "", time.time()))
+            owner = "" if bulk or self._users == 1 else self._user_of(raw)
+            acts.append(Act(study(mail, self._store.model.extractor, owner), LABELS.index(label), "", time.time()))
         teach(self._store, acts, bulk=bulk)
         Review(self._store).finish()
 
     def settle(self, lessons):
         for label, raw in lessons:
             self._filed += 1
-            path = self._maildir / (".Junk/cur" if label == "spam" else "cur") / f"{self._filed}:2,S"
+            for name in ("cur", ".Junk/cur"):
+                (self._folder / self._user_of(raw) / name).mkdir(parents=True, exist_ok=True)
+            path = self._folder / self._user_of(raw) / (".Junk" * (label == "spam")) / f"cur/{self._filed}:2,S"
             path.write_bytes(raw)
             os.utime(path, (self._filed, self._filed))
-        run = Run(self._store, maildirs(str(self._maildir), USER), Period(0, time.time()), self._store.truth)
+        run = Run(self._store, maildirs(f"{self._folder}/{{user}}", ""), Period(0, time.time()), self._store.truth)
         deque(run.survey(), 0)
         run.choose()
         deque(run.teach(), 0)
@@ -139,7 +147,7 @@ def one_run(index, cutoff, habits, nightly, seed):
             with peers.PEERS["bogofilter"](folder / "peer") as peer:
                 return live(Bogofilter(peer, cutoff), read_index(index), HABITS[habits], nightly, seed)
         with scratch(dataclasses.replace(Settings(), workers=1)) as store:
-            return live(Ours(store, folder), read_index(index), HABITS[habits], nightly, seed)
+            return live(Ours(store, folder, HABITS[habits].users), read_index(index), HABITS[habits], nightly, seed)
 
 
 def cost(seen):

@@ -4,6 +4,7 @@ import html
 import random
 import re
 from collections import Counter
+from email.utils import parseaddr
 
 from benchmarks.common import ALL_SETS, public_sets, table, workplace
 from spamd.batches import batches
@@ -61,15 +62,21 @@ def newsletter(known, issues, *, owners):
 
 
 def series_in(lessons):
-    """The longest run of good mail from one sender that begins its subjects alike."""
+    """Real newsletters: good mail of some length from one named sender, with the rest of the set."""
 
-    def series(lesson):
-        message = Message.unpack(lesson.study.text)
-        return message.header("from"), message.header("list-id")
+    def sender(lesson):
+        name, address = parseaddr(Message.unpack(lesson.study.text).header("from"))
+        return name and f"{name} at {address.rpartition('@')[2]}"
 
-    lengthy = [lesson for lesson in lessons if lesson.label == HAM and len(lesson.study.features.keys) > 1500]
-    for name, _ in Counter(map(series, lengthy)).most_common(3):
-        yield [lesson for lesson in lengthy if series(lesson) == name][:12], [x for x in lessons if series(x) != name]
+    senders = list(map(sender, lessons))
+    lengthy = [
+        name
+        for name, each in zip(senders, lessons, strict=True)
+        if name and each.label == HAM and len(each.study.features.keys) > 1500
+    ]
+    for name, _ in Counter(lengthy).most_common(6):
+        pairs = list(zip(senders, lessons, strict=True))
+        yield name, [each for its, each in pairs if its == name][:12], [each for its, each in pairs if its != name]
 
 
 def junker(lessons):
@@ -129,12 +136,11 @@ def main():
         root = public_sets(folder)
         sets = {name: read(root / name / "index") for name in ALL_SETS}
         receipts, newsletters = (read(root / f"commercial/index.{name}") for name in ("templates", "newsletters"))
-    cases = [*series_in(sets["spamassassin"]), (newsletters[::9], sets["spamassassin"])]
     table(
         ["Newsletter", "Issues", "Mistakes with one model", "With users"],
         (
-            [at, len(issues), *(newsletter(known, issues, owners=owners) for owners in (False, True))]
-            for at, (issues, known) in enumerate(cases, 1)
+            [name, len(issues), *(newsletter(known, issues, owners=owners) for owners in (False, True))]
+            for name, issues, known in series_in(sets["spamassassin"])
         ),
     )
     rows = [(name, *junker(lessons)) for name, lessons in sets.items()]

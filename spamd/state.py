@@ -31,6 +31,7 @@ class State:
         self.quarantine = self.root / "quarantine"
         self.spool = self.root / "spool"
         self.health = self.root / "health"
+        self.last_mailbox_run = self.root / "last-mailbox-run"
         self.users = self.root / "users"  # a snapshot, as the counts are
         self._locks: set[int] = set()
 

@@ -49,8 +49,12 @@ class Users(NamedTuple):
         return cls(reached | {owner: [owner] for owner in owners})
 
     @property
-    def size(self) -> int:
-        return sum(owners == [name] for name, owners in self.reached.items())
+    def owners(self) -> list[str]:
+        return [name for name, owners in self.reached.items() if owners == [name]]
+
+    @property
+    def aliases(self) -> dict[str, list[str]]:
+        return {name: owners for name, owners in self.reached.items() if owners != [name]}
 
     def owners_of(self, address: str) -> list[str]:
         """Those whose lessons judge mail for it."""

@@ -52,7 +52,7 @@ def duration(text: str) -> float:
 
 
 def age(text: str) -> float:
-    return 0.0 if re.fullmatch("0[smhd]?", text) else duration(text)
+    return 0.0 if re.fullmatch("0[smhd]?", text) else duration(_matched(r".*[smhd]", text, "a unit, as in 3d")[0])
 
 
 def past_moment(text: str) -> float:

@@ -15,10 +15,12 @@ from spamd.errors import SpamdError
 from spamd.learning.batch import Account
 from spamd.learning.opening import for_training
 from spamd.learning.review import Review
+from spamd.settling.last_run import last_run, record
 from spamd.settling.mailbox import UNCLEAR, Mailbox
 from spamd.settling.maildir import maildirs
 from spamd.settling.run import Run
 from spamd.settling.survey import Period
+from spamd.state import State
 from spamd.wording import plural
 
 _MOST_PROBLEMS = 1000
@@ -67,12 +69,23 @@ def _mailboxes(where: str, request: Request, user: str) -> Sequence[Mailbox]:
     return on_server(where, logins, Access(password.partition("\n")[0], request.imap_ca))
 
 
-def train_from_mailboxes(request: Request, user: str, settings: Settings, *, dry_run: bool) -> int:
-    period, mailboxes = request.period, dict[str, Mailbox]()
+def _all_mailboxes(request: Request, user: str) -> list[Mailbox]:
+    mailboxes: dict[str, Mailbox] = {}
     for where in request.mailboxes:
         if not (found := _mailboxes(where, request, user)):
             raise SpamdError(f"{where}: no mailbox found" + (f" for {user}" if user else ""))
         mailboxes |= {mailbox.name: mailbox for mailbox in found}
+    return list(mailboxes.values())
+
+
+def train_from_mailboxes(request: Request, user: str, settings: Settings, *, dry_run: bool) -> int:
+    period = request.period
+    try:
+        mailboxes = _all_mailboxes(request, user)
+    except SpamdError as error:
+        if not (dry_run or user) and last_run(state := State(settings)):
+            record(state, [str(error)])
+        raise
     with (
         for_training(settings, warn, dry_run=dry_run) as (store, real),
         store.state.lock("mailboxes", wait=False) as got,
@@ -81,7 +94,7 @@ def train_from_mailboxes(request: Request, user: str, settings: Settings, *, dry
             raise SpamdError("another `spamd train --mailboxes` is still running")
         if not dry_run:
             store.migrate(store.truth)
-        run = Run(store, list(mailboxes.values()), period, real.truth if real.truth.is_prepared() else None)
+        run = Run(store, mailboxes, period, real.truth if real.truth.is_prepared() else None)
         deque(progress(run.survey(), "looking", len(mailboxes)), 0)
         total = run.choose()
         deque(progress(run.teach(), "learning", total), 0)
@@ -89,11 +102,13 @@ def train_from_mailboxes(request: Request, user: str, settings: Settings, *, dry
             say(DRY_RUN)
         else:
             finish_review(Review(store))
+            if not user:
+                record(store.state, run.problems)
         count = f"{len(mailboxes):,} mailbox{'' if len(mailboxes) == 1 else 'es'}"
         say(f"{summary(run.accounts.values()) or 'Nothing new'}, in {count}")
         say_lessons(store)
     _say_folders(run, each=dry_run)
-    for problem in list(run.problems)[:_MOST_PROBLEMS]:
+    for problem in run.problems[:_MOST_PROBLEMS]:
         warn(problem)
     if run.problems:
         warn(f"{plural(len(run.problems), 'problem')} in all. What could not be read is tried again next time")
@@ -112,4 +127,7 @@ def _say_folders(run: Run, *, each: bool) -> None:
         say_folders((name, label, account) for (name, label), account in sorted(merged.items()))
         if any(UNCLEAR in account.left_out for account in merged.values()):
             say()
-            say("--dry-run names each folder. To learn one that is unclear, give it to --spam or --ham, with --user.")
+            say(
+                "To learn a folder that is unclear, give it to --spam or --ham, with --user."
+                + " --dry-run names it." * (not each)
+            )

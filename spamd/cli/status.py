@@ -1,6 +1,7 @@
 """`spamd status`."""
 
 import json
+from datetime import datetime
 
 import click
 
@@ -25,13 +26,15 @@ def status(as_json: bool, **flags: Flags) -> None:
         ("state", f"{found['state']} ({'a daemon is serving' if found['serving'] else 'no daemon is running'})"),
         ("model", f"{found['method']}, {'ready' if found['ready'] else 'untrained'}"),
         ("lessons", "{spam:,} spam, {ham:,} ham".format(**found["lessons"])),
-        ("users", f"{found['users']:,} with lessons of their own"),
+        ("users", f"{found['users']:,} with lessons of their own; aliases known: {len(found['aliases']):,}"),
         ("spam share", f"{found['spam_share']:.0%} of arriving mail (estimated, between 33% and 90%)"),
         ("features", f"{found['features']:,} (digest {found['digest']})"),
         ("review", f"{found['review_owed']:,} lessons to go" if found["review_owed"] else "done"),
         ("feedback", f"{plural(found['files_waiting'], 'file')} waiting"),
         ("ledger", f"{ledger['name']}, revision {ledger['revision']}"),
     ]
+    if found["mailboxes_read"]:
+        rows.append(("mailboxes", f"last read at {datetime.fromtimestamp(found['mailboxes_read']):%F %R}"))
     if "seconds_behind" in ledger:
         level = "never level" if ledger["seconds_behind"] is None else f"last level {ledger['seconds_behind']:g} s ago"
         count = "an unknown number of" if ledger["revisions_behind"] is None else ledger["revisions_behind"]

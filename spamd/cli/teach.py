@@ -134,6 +134,8 @@ def _say_folders(training: Training, failures: Failures) -> None:
 def rollback(since: float, dry_run: bool, user: str, **flags: Flags) -> None:
     settings = settings_of(flags)
     with for_judging(settings, warn) if dry_run else for_teaching(settings) as store:
+        if user and user not in store.users().owners:
+            warn(f"no user called {user} has lessons")
         reversals, forgotten = roll_back(store, since, dry_run=dry_run, owner=user or None)
         if dry_run and reversals:
             rows = [("taught", "as", "back to", "user", "from")]

@@ -146,6 +146,6 @@ def _work(store: Store) -> Iterator[Finding]:
     seen = Seen(store.local, store.state.feedback)
     for problem in stoppages(store, seen)[0]:
         advice = "Read its log: journalctl -u spamd-relay" if store.state.is_served() else "Start `spamd serve`"
-        yield Finding("FAIL", problem, advice)
+        yield Finding("FAIL", problem, "Run it again" if "--mailboxes" in problem else advice)
     if unreadable := seen.problems():
         yield Finding("note", f"{plural(len(unreadable), 'feedback file')} not learned", "`spamd status` lists them")

@@ -9,6 +9,8 @@ from spamd.errors import LedgerError
 from spamd.feedback.scanner import unread_files
 from spamd.learning.store import Store
 from spamd.ledger.seen import Seen
+from spamd.settling.last_run import last_run
+from spamd.wording import plural
 
 
 def stoppages(store: Store, seen: Seen) -> tuple[list[str], int]:
@@ -19,6 +21,10 @@ def stoppages(store: Store, seen: Seen) -> tuple[list[str], int]:
         found.append(f"No daemon is running, so feedback files are waiting to be learned: {len(waiting):,}")
     elif late and not any("are waiting" in problem for problem in found):
         found.append(f"Feedback files are waiting to be learned: {len(waiting):,}")
+    if (run := last_run(store.state)) and run.problems:
+        found.append(
+            f"The last `train --mailboxes` had {plural(run.problems, 'problem')}, such as: {run.first_problem}"
+        )
     return found, len(waiting)
 
 
@@ -39,7 +45,7 @@ def facts(store: Store) -> dict[str, Any]:
             ledger["revisions_behind"] = abs(store.shared.revision() - head.revision)
         except LedgerError as error:
             problems.append(f"The ledger is out of reach: {error}")
-    seen = Seen(store.local, state.feedback)
+    seen, users = Seen(store.local, state.feedback), store.users()
     unreadable, (stopped, waiting) = seen.problems(), stoppages(store, seen)
     return {
         "ready": not needed,
@@ -52,7 +58,9 @@ def facts(store: Store) -> dict[str, Any]:
         "review_owed": head.owed,
         "calibration": dict(zip(("slope", "offset"), counts.calibration, strict=True)),
         "spam_share": counts.spam_share,
-        "users": store.users().size,
+        "users": len(users.owners),
+        "aliases": users.aliases,
+        "mailboxes_read": run.time if (run := last_run(state)) else None,
         "digest": counts.digest,
         "files_waiting": waiting,
         "not_learned": [{"file": file, "cause": cause} for file, cause in unreadable],

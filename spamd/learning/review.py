@@ -126,7 +126,7 @@ class Review:
             if not (copies := edit.live(identity)):
                 continue
             found = edit.features_and_slots(identity)
-            weighing = Weighing(self._store.model, self._store.counts, found, copies)
+            weighing = Weighing(self._store.model, self._store.counts, found, copies, edit.text(identity))
             turn = edit.head.revision + self._random.random()
             copies = [_questioned(edit, lesson, weighing)._replace(turn=turn) for lesson in copies]
             edit.put_copies(weighing.weighed(copies, {lesson.owner for lesson in copies}), found[1])

@@ -10,11 +10,13 @@ from spamd.bayes.features import Features, owned
 from spamd.bayes.model import Model
 from spamd.bayes.weights import FULL_WEIGHT, UNREVIEWED_WEIGHT, Reweighing, Weights, own_weight, site_weight
 from spamd.ledger.lesson import Lesson
+from spamd.mail.message import Message
 
 # How far past the threshold a correction puts its message, in log-odds. Near copies score lower than it does.
 _CLEARANCE = 3.0
 # For its owner it goes further, by so many times the site's error: mail that shares a third of it then follows.
 _OVERSHOOT = 2.0
+_SHORT_OF_IT = 0.5  # log-odds
 _LEAST = FULL_WEIGHT // 128
 _MOST_EXTRA, _MOST_OWN_EXTRA, _MOST_FOR_SENDER = 40 * FULL_WEIGHT, 2000 * FULL_WEIGHT, 20 * FULL_WEIGHT
 _AMONG_MANY = ("bulk", "settled")  # the other kinds are taught alone
@@ -42,9 +44,11 @@ def towards(lesson: Lesson, score: float) -> float:
 class Weighing:
     """It changes no count, and is void once one has changed."""
 
-    def __init__(self, model: Model, counts: Counts, found: tuple[Features, Integers], counted: Sequence[Lesson]):
+    def __init__(
+        self, model: Model, counts: Counts, found: tuple[Features, Integers], counted: Sequence[Lesson], text: bytes
+    ):
         """`counted` are the copies as they stand in the counts."""
-        self._model, self._counts, self._found = model, counts, found
+        self._model, self._counts, self._found, self._text = model, counts, found, text
         self._counted = {lesson.owner: lesson for lesson in counted}
         self._own: dict[str, tuple[Features, Integers, float]] = {}
 
@@ -92,6 +96,8 @@ class Weighing:
             first = min(side, key=lambda each: (each.kind == "settled", each.owner))
             is_rescue = label == HAM and first.kind == "correction"
             weight = site_weight(towards(first, self._site_score), is_rescue=is_rescue) * len(side) // len(voters)
+            if label == SPAM and len(side) == 1 and first.owner and (first.is_overruling or first.fate == "tagged"):
+                weight = self._on_one_users_word(first, weight)
             weights[first.owner] = first.weight if abs(weight - first.weight) < _NEGLIGIBLE else weight
         found = []
         for each in copies:
@@ -100,6 +106,16 @@ class Weighing:
             is_same = weight == each.weight and spared == each.spared
             found.append(each if is_same else each._replace(weight=weight, spared=spared))
         return found
+
+    def _on_one_users_word(self, spam: Lesson, weight: int) -> int:
+        """A newsletter may be only unwanted. One user can bring it near the site's threshold, but not past it."""
+        if not weight or self._clearance(spam, self._site_score) >= 0 or not _is_subscription(self._text):
+            return weight
+
+        def is_too_much(tried: int) -> bool:
+            return self._clearance(spam, self._site_score_with([spam._replace(weight=tried, spared=0)])) > -_SHORT_OF_IT
+
+        return _least(weight, is_too_much) * 4 // 5 if is_too_much(weight) else weight
 
     def _with_own_weights(self, lesson: Lesson, copies: Sequence[Lesson]) -> Lesson:
         owner, score = lesson.owner, self.score(lesson.owner)
@@ -131,6 +147,11 @@ class Weighing:
 
     def _is_clear(self, lesson: Lesson, score: float, further: float = 0.0) -> bool:
         return self._clearance(lesson, score) >= _CLEARANCE + further
+
+
+def _is_subscription(text: bytes) -> bool:
+    """By RFC 2369 and RFC 2919. With all mail held back so, ten users who shared a site made a sixth more mistakes."""
+    return any(name in ("list-unsubscribe", "list-id") for name, _ in Message.unpack(text).headers)
 
 
 def _least(most: int, will_do: Callable[[int], bool]) -> int:

@@ -37,9 +37,11 @@ class Lesson(NamedTuple):
 
     @property
     def is_overruling(self) -> bool:
-        """Whether its owner has undone a verdict: by teaching it, or by where they left it."""
-        return self.kind == "correction" or (
-            self.kind == "settled" and self.fate == ("tagged", "passed")[self.label or 0]
+        """Whether its owner insists on its label: by teaching it, or by leaving it against our verdict."""
+        return (
+            self.kind == "correction"
+            or (self.kind == "single" and bool(self.owner))
+            or (self.kind == "settled" and self.fate == ("tagged", "passed")[self.label or 0])
         )
 
     @property

@@ -33,15 +33,19 @@ def of_maildir_name(name: str, maildir: str) -> list[Role]:
     """`maildir` is where Dovecot explains the lower-case flags; empty inside an archive."""
     flags = parts_of_maildir_name(name)[1]
     marks: list[Role] = [role for flag, role in _MAILDIR_ROLES.items() if flag in flags]
-    if maildir and flags.upper() != flags:
-        try:
-            path = os.path.join(maildir, "dovecot-keywords")
-            facts = os.stat(path)
-            keywords = _keywords(path, facts.st_mtime_ns) if 0 < facts.st_size < 1 << 16 else {}
-        except OSError:
-            keywords = {}
-        marks += _of_keywords([keywords.get(flag, "") for flag in flags])
-    return marks
+    return marks + _of_keywords(keywords_of(flags, maildir))
+
+
+def keywords_of(flags: str, maildir: str) -> list[str]:
+    if not maildir or flags.upper() == flags:
+        return []
+    try:
+        path = os.path.join(maildir, "dovecot-keywords")
+        facts = os.stat(path)
+        keywords = _keywords(path, facts.st_mtime_ns) if 0 < facts.st_size < 1 << 16 else {}
+    except OSError:
+        keywords = {}
+    return [keywords.get(flag, "") for flag in flags]
 
 
 @lru_cache(maxsize=64)

@@ -13,7 +13,7 @@ from spamd.errors import MailboxError, cause
 from spamd.mailboxes.found import LeftOut, Mail
 from spamd.mailboxes.mailbox import MOST_MESSAGE_BYTES, too_large
 from spamd.mailboxes.roles import Role
-from spamd.settling.mailbox import Folder, Item, folder_of, one_message
+from spamd.settling.mailbox import A_VIEW, Folder, Item, folder_of, objection_to, one_message
 
 # RFC 6154 and RFC 8457.
 _USES: dict[bytes, Role] = {
@@ -25,6 +25,8 @@ _USES: dict[bytes, Role] = {
 }
 _VIEWS = frozenset({b"\\all", b"\\flagged", b"\\important"})
 _NO_MESSAGES = frozenset({b"\\noselect", b"\\nonexistent"})
+_JUNK = ("OR", "KEYWORD", "$Junk", "KEYWORD", "Junk", "UNKEYWORD", "$NotJunk", "UNKEYWORD", "NonJunk")
+_NOT_JUNK = ("KEYWORD", "$NotJunk", "UNKEYWORD", "$Junk")
 _SEARCHED_AT_ONCE = 50_000  # imaplib refuses a line of over a million bytes
 _NAMED_AT_ONCE = 700  # RFC 7162 4 asks for commands of up to 8,192 bytes
 _FETCHED_BYTES = 4 << 20
@@ -91,7 +93,7 @@ class _Contents:
             if not is_own or flags_of[name] & _NO_MESSAGES:
                 continue
             if flags_of[name] & _VIEWS:
-                found.append(Folder(name, name, "", "a view of other folders"))
+                found.append(Folder(name, name, "", A_VIEW))
                 continue
             levels = name.removeprefix(prefix).split(separator)
             paths = [name.rsplit(separator, above)[0] for above in reversed(range(len(levels)))]
@@ -111,14 +113,13 @@ class _Contents:
             self._examine(folder)
             for first in range(1, self._size + 1, _SEARCHED_AT_ONCE):
                 wanted = [f"{first}:{min(self._size, first + _SEARCHED_AT_ONCE - 1)}", "UNDELETED", "UNDRAFT"]
-                read = set()
-                if folder.label == "ham":
-                    wanted += ["UNKEYWORD", "$Junk", "UNKEYWORD", "Junk"]
-                    read = set(self._client.search([*wanted, "OR", "SEEN", "OR", "ANSWERED", "FLAGGED"]))
-                for uid in self._client.search(wanted):
-                    found.append(
-                        Item(f"{self._validity} {uid} {folder.address}", f"{self._validity} {uid}", uid in read)
-                    )
+                search, is_junk = self._client.search, folder.label == "spam"
+                marked = set(search([*wanted, *(_NOT_JUNK if is_junk else _JUNK)]))
+                read = set() if is_junk else set(search([*wanted, "OR", "SEEN", "OR", "ANSWERED", "FLAGGED"]))
+                for uid in search(wanted):
+                    address = f"{self._validity} {uid}"
+                    objection = objection_to(folder, is_read=uid in read, is_marked=uid in marked)
+                    found.append(Item(f"{address} {folder.address}", address, objection))
         return found
 
     def _uids(self, folder: Folder, addresses: Sequence[str]) -> dict[int, str]:

@@ -1,6 +1,7 @@
 """A user's mailbox, wherever it is kept, and what each of its folders means."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, NamedTuple, Protocol
@@ -12,6 +13,11 @@ from spamd.mailboxes.place import FOLDERS, Place
 from spamd.mailboxes.roles import Role, decoded_name, is_surely_junk, role_of
 
 UNCLEAR = "it may or may not be a Junk folder"
+A_VIEW = "a view of other folders"
+MARKED = "marked as junk outside Junk, or as not junk in it"
+UNREAD = "not read, answered or flagged"
+IN_DOUBT = (UNCLEAR, MARKED)  # these also take back what a message has taught
+_ABOUT_JUNK = re.compile(r"spam|junk|\b(?:blocked|unwanted|blacklist(?:ed)?)\b", re.I)
 
 
 class Folder(NamedTuple):
@@ -23,11 +29,16 @@ class Folder(NamedTuple):
 
 
 class Item(NamedTuple):
-    """A message that is neither deleted nor a draft, nor marked as junk outside Junk."""
+    """A message that is neither deleted nor a draft."""
 
     id: str  # within the mailbox; it stays when the flags change
     address: str  # within the folder
-    is_read: bool  # or answered, or flagged
+    objection: str  # why it teaches nothing
+
+
+def objection_to(folder: Folder, *, is_read: bool, is_marked: bool) -> str:
+    """`is_marked` if a keyword contradicts its folder."""
+    return MARKED if is_marked else "" if is_read or folder.label == "spam" else UNREAD
 
 
 class Contents(Protocol):
@@ -60,7 +71,10 @@ def folder_of(levels: Sequence[str], address: str, uses: Sequence[Role | None] =
     roles = [role_of(level) if use is None else use for level, use in zip(levels, uses, strict=True)]
     if unwanted := next((role for role in roles if role in ("trash", "drafts", "sent", "no mail")), None):
         return Folder(name, address, "", FOLDERS[unwanted])
-    if "junk" not in roles or roles[-1] == "not junk":
+    if levels and uses[-1] is None and levels[-1].lower() == "all mail":
+        return Folder(name, address, "", A_VIEW)
+    hints = [not role and _ABOUT_JUNK.search(level) for role, level in zip(roles, levels, strict=True)]
+    if not ("junk" in roles or any(hints)) or roles[-1] in ("not junk", "kept"):
         return Folder(name, address, "ham", is_inbox=name.upper() == "INBOX")
     is_on_top = all(role == "inbox" or level.startswith("[") for role, level in zip(roles[:-1], levels, strict=False))
     if uses[-1] == "junk" or (uses[-1] is None and is_on_top and is_surely_junk(levels[-1])):

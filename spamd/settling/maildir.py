@@ -14,7 +14,7 @@ from spamd.mailboxes.files import describe, open_regular
 from spamd.mailboxes.found import LeftOut, Mail, Unreadable
 from spamd.mailboxes.names import is_leftover
 from spamd.mailboxes.patterns import as_glob, closed_folders, names_users, owner_in
-from spamd.settling.mailbox import Folder, Item, folder_of, one_message
+from spamd.settling.mailbox import Folder, Item, folder_of, objection_to, one_message
 
 _PARTS = ("cur", "new")
 _READ = frozenset("SRF")  # seen, replied to, flagged
@@ -50,6 +50,8 @@ def maildirs(where: str, user: str) -> list[Maildir]:
         owner, real = owner_in(path, pattern) if names_users(pattern) else user, os.path.realpath(path)
         if not owner:
             found[path] = Maildir(owner, path, "its path gives no address or login")
+        elif os.path.basename(path).startswith(".") and os.path.isdir(f"{os.path.dirname(path)}/cur"):
+            found[path] = Maildir(owner, path, "one folder of a Maildir; give the Maildir itself")
         elif real not in found and _has_foreign_link(path):
             found[path] = Maildir(owner, path, "a user's link leads there; name its target instead")
         elif real not in found:
@@ -70,6 +72,16 @@ def _translated() -> Iterator[None]:
         yield
     except OSError as error:
         raise MailboxError(cause(error)) from None
+
+
+def _objection(folder: Folder, name: str, flags: str) -> str | None:
+    """None for what is deleted, or a draft."""
+    roles = marks.of_maildir_name(name, folder.address)
+    if "deleted" in roles or "drafts" in roles:
+        return None
+    keywords = {word.lower() for word in marks.keywords_of(flags, folder.address)}
+    is_marked = "$notjunk" in keywords and "$junk" not in keywords if folder.label == "spam" else "junk" in roles
+    return objection_to(folder, is_read=not _READ.isdisjoint(flags), is_marked=is_marked)
 
 
 class _Contents:
@@ -108,16 +120,15 @@ class _Contents:
 
     def items(self, folder: Folder) -> list[Item]:
         found = []
-        unwanted = {"deleted", "drafts"} if folder.label == "spam" else {"deleted", "drafts", "junk"}
-        is_wanted: dict[str, bool] = {}  # by flags
+        objections: dict[str, str | None] = {}  # by flags
         for part in _PARTS:
             with _translated(), contextlib.suppress(FileNotFoundError):
                 for name in os.listdir(f"{folder.address}/{part}"):
                     unique, flags = marks.parts_of_maildir_name(name)
-                    if flags not in is_wanted:
-                        is_wanted[flags] = unwanted.isdisjoint(marks.of_maildir_name(name, folder.address))
-                    if is_wanted[flags] and (name[0].isdigit() or not is_leftover(name)):
-                        found.append(Item(unique, f"{part}/{name}", not _READ.isdisjoint(flags)))
+                    if flags not in objections:
+                        objections[flags] = _objection(folder, name, flags)
+                    if (objection := objections[flags]) is not None and (name[0].isdigit() or not is_leftover(name)):
+                        found.append(Item(unique, f"{part}/{name}", objection))
         return found
 
     def dates(self, folder: Folder, addresses: Sequence[str]) -> dict[str, float]:

@@ -4,13 +4,14 @@ A mailbox's notes are stored only after its lessons, so a run that is cut short 
 """
 
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 from spamd.batches import batches
+from spamd.bayes.counts import HAM, SPAM
 from spamd.errors import MailboxError
 from spamd.learning.batch import Account, Batch
 from spamd.learning.store import Store
@@ -20,9 +21,9 @@ from spamd.ledger.lesson import LABELS, Fate
 from spamd.mail.message import fair_shares
 from spamd.mailboxes.found import LeftOut, Mail, Unreadable
 from spamd.parallel import each_result
-from spamd.settling.mailbox import Folder, Mailbox
+from spamd.settling.mailbox import IN_DOUBT, UNREAD, Folder, Mailbox
 from spamd.settling.notes import Notes, Taught, hashed, name_in_ledger
-from spamd.settling.survey import NOT_SAMPLED, UNREAD, Candidate, Period, Survey, sampled, survey
+from spamd.settling.survey import NOT_SAMPLED, Candidate, Period, Survey, sampled, survey
 
 _MOST_IN_A_RUN = 40_000  # more would add minutes and hundreds of megabytes, and little accuracy
 _ROOM_WHEN_FULL = 0.1  # of max_lessons; older lessons then expire
@@ -57,7 +58,7 @@ class _Progress:
 
 
 _Portion = tuple[int, list[Candidate]]  # with its mailbox's place in the list
-_Results = list[tuple[Candidate, _Read | Unreadable | LeftOut]]
+_Results = list[tuple[Candidate, _Read | Unreadable | LeftOut | None]]
 
 
 class Run:
@@ -65,12 +66,16 @@ class Run:
         """`notes` has those of earlier runs; without it, as in a ledger of an earlier format, all mail is new."""
         self._store, self._mailboxes, self._period, self._notes = store, mailboxes, period, notes
         self.accounts: defaultdict[tuple[str, Folder], Account] = defaultdict(Account)  # by owner and folder
-        self.problems: dict[str, None] = {}  # in order, each once
+        self._problems = Counter[str]()
         self._surveys: list[bytes] = []  # pickled, in a fifth of the memory
         self._sizes: list[list[int]] = [[] for _ in LABELS]
         self._progress: list[_Progress] = []
         self._portions: list[_Portion] = []
         self._batch = Batch(store, bulk=True)
+
+    @property
+    def problems(self) -> list[str]:
+        return [text + f" ({count:,} times)" * (count > 1) for text, count in self._problems.items()]
 
     def _stored_notes(self, at: int) -> bytes:
         return self._notes.notes_on(name_in_ledger(self._mailboxes[at])) if self._notes else b""
@@ -104,7 +109,7 @@ class Run:
                     found.pass_over(candidate, NOT_SAMPLED)
             for (folder, cause), count in found.left_out.items():
                 self.accounts[mailbox.owner, folder].left_out[cause] += count
-            self.problems |= dict.fromkeys(f"{mailbox.name}: {problem}" for problem in found.problems)
+            self._problems.update(f"{mailbox.name}: {problem}" for problem in found.problems)
             self._portions += [(at, some) for some in batches(sorted(chosen, key=attrgetter("date")), _PORTION)]
             self._progress.append(_Progress(found, has_work=bool(chosen)))
         # So the curve is fitted to the latest mail, and the oldest expires first.
@@ -131,7 +136,8 @@ class Run:
 
         for (at, _), (results, problem) in each_result(studied, self._portions, store.settings.processes):
             if problem:
-                self.problems[problem], self._progress[at].is_whole = None, False
+                self._problems[problem] += 1
+                self._progress[at].is_whole = False
             for candidate, found in sorted(results, key=lambda result: result[0].date):
                 self._take(at, candidate, found)
                 yield None
@@ -142,18 +148,30 @@ class Run:
             if overruled := account.changes.pop("superseded", 0):
                 account.left_out[_OVERRULED] = overruled
 
-    def _take(self, at: int, candidate: Candidate, found: _Read | Unreadable | LeftOut) -> None:
+    def _take(self, at: int, candidate: Candidate, found: _Read | Unreadable | LeftOut | None) -> None:
         progress, folder = self._progress[at], candidate.folder
         account = self.accounts[self._mailboxes[at].owner, folder]
-        if isinstance(found, Unreadable):  # it is tried again next time
-            self.problems[f"{found.source}: {found.cause}"], progress.is_whole = None, False
+        if found is None:
+            account.left_out["moved or deleted during this run"] += 1
+            progress.is_whole = False
             return
-        label, cause = LABELS.index(folder.label), found.cause if isinstance(found, LeftOut) else candidate.objection
+        if isinstance(found, Unreadable):  # it is tried again next time
+            self._problems[f"{self._mailboxes[at].name}: a message in {folder.name}: {found.cause}"] += 1
+            progress.is_whole = False
+            return
+        cause = found.cause if isinstance(found, LeftOut) else candidate.objection
         message = hashed(found.study.identity) if isinstance(found, _Read) else 0
+        label = SPAM if folder.label == "spam" else HAM
         has_changed_sides = (message, 1 - label) in progress.gone
-        if isinstance(found, LeftOut) or (cause and not has_changed_sides):
+        if isinstance(found, LeftOut) or cause in IN_DOUBT or (cause and not has_changed_sides):
             progress.notes.passed_over.add(candidate.key)
             account.left_out[cause] += 1
+            if (
+                isinstance(found, _Read)
+                and cause in IN_DOUBT
+                and (has_changed_sides or (message, label) in progress.gone)
+            ):
+                self._batch.add(Act(found.study, None, found.source, candidate.date, found.fate), account)
             return
         progress.notes.taught[candidate.key] = Taught(message, label, candidate.date)
         progress.met.add(message)
@@ -179,8 +197,12 @@ class Run:
                         truth.store_notes(name_in_ledger(self._mailboxes[at]), packed[at])
 
 
-def _read(mailbox: Mailbox, candidates: list[Candidate]) -> Iterator[tuple[Candidate, Mail | Unreadable | LeftOut]]:
+def _read(
+    mailbox: Mailbox, candidates: list[Candidate]
+) -> Iterator[tuple[Candidate, Mail | Unreadable | LeftOut | None]]:
+    """With None for a message that has gone meanwhile."""
     with mailbox.open() as contents:
         for folder, here in groupby(sorted(candidates, key=attrgetter("folder")), attrgetter("folder")):
             by_address = {candidate.address: candidate for candidate in here}
-            yield from ((by_address[address], found) for address, found in contents.read(folder, list(by_address)))
+            yield from ((by_address.pop(address), found) for address, found in contents.read(folder, list(by_address)))
+            yield from ((candidate, None) for candidate in by_address.values())

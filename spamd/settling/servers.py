@@ -7,6 +7,7 @@ import shlex
 import ssl
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from spamd.settling.imap import ImapMailbox, translated
 from spamd.users import user_name
 
 _PATIENCE = 120.0  # seconds for one reply
-_LONGEST_SESSION = "30m"  # with a program, which has no socket to time out
+_LONGEST_SESSION = 1800.0  # seconds, with a program, which has no socket to time out
 _MOST_FAILURES = 3  # logins at the start, after which a server is left alone: it might lock us out
 _FORM = "imaps://LOGIN@HOST[:PORT], or imap:// for STARTTLS"
 
@@ -58,21 +59,27 @@ def _listed_users(doveadm: list[str]) -> list[str]:
     except OSError as error:
         raise SpamdError(f"cannot run {cause(error)}") from None
     if done.returncode:
-        advice = "Run this as root while Dovecot runs, or name the users with --users"
-        raise SpamdError(f"`doveadm user '*'` failed: {' '.join(done.stderr.split())[-300:]}. {advice}")
+        advice = "Dovecot must be running, and this needs root. If it cannot list its users, name them with --users"
+        raise SpamdError(f"`doveadm user '*'` failed: {done.stderr.partition(chr(10))[0][:300]}. {advice}")
     return list(dict.fromkeys(done.stdout.splitlines()))
 
 
 @contextlib.contextmanager
 def _run(doveadm: list[str], login: str) -> Iterator[IMAPClient]:
-    argv = ["timeout", "--foreground", _LONGEST_SESSION, *doveadm, "exec", "imap", "-u", login]
+    command = shlex.join([*doveadm, "exec", "imap", "-u", login])
     with tempfile.NamedTemporaryFile("r", errors="replace") as log:
         try:
-            with (
-                translated(),
-                IMAPClient(f"exec {shlex.join(argv)} 2>{shlex.quote(log.name)}", stream=True, ssl=False) as client,
-            ):
-                yield client
+            with translated():
+                client = IMAPClient(f"exec {command} 2>{shlex.quote(log.name)}", stream=True, ssl=False)
+                process = client._imap.process
+                limit = threading.Timer(_LONGEST_SESSION, process.kill)
+                limit.start()
+                try:
+                    yield client
+                finally:
+                    limit.cancel()
+                    process.kill()  # at a logout or a hang-up, Dovecot would expunge what its `autoexpunge` names
+                    client.shutdown()
         except MailboxError as error:
             said = [line.strip() for line in log if "Info:" not in line and "Debug:" not in line]
             raise MailboxError(said[0] if said else str(error)) from None

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from spamd.errors import MailboxError
 from spamd.ledger.lesson import LABELS
-from spamd.settling.mailbox import Contents, Folder, Mailbox
+from spamd.settling.mailbox import IN_DOUBT, UNCLEAR, Contents, Folder, Mailbox
 from spamd.settling.notes import Notes, hashed
 
 _DAY = 86400
-UNREAD, TOO_NEW, TOO_OLD = "not read, answered or flagged", "newer than --settle", "older than --since"
+TOO_NEW, TOO_OLD = "newer than --settle", "older than --since"
 NOT_SAMPLED = "not in the sample"
 
 
@@ -60,7 +60,7 @@ def survey(mailbox: Mailbox, stored: bytes, period: Period) -> Survey:
         return Survey(notes, problems=[str(error)])
 
     found.unseen = [key for key in notes.taught if key not in present]
-    dates = {(notes.taught[key].date, notes.taught[key].label) for key in found.unseen}
+    dates = {(notes.taught[key].date, LABELS[notes.taught[key].label]) for key in found.unseen}
     if not found.problems:
         notes.passed_over = {key for key in notes.passed_over if key in present and key in known}
         # What lay both in Junk and elsewhere may have become clear.
@@ -72,7 +72,8 @@ def survey(mailbox: Mailbox, stored: bytes, period: Period) -> Survey:
         notes.since = int(period.since)
         if candidate.date < period.since and not candidate.objection:
             candidate = candidate._replace(objection=TOO_OLD)
-        if (candidate.date, 1 - LABELS.index(candidate.folder.label)) in dates:
+        others = [label for label in LABELS if label != candidate.folder.label or candidate.objection in IN_DOUBT]
+        if any((candidate.date, label) in dates for label in others):
             found.moved.append(candidate)
         elif candidate.objection:
             found.pass_over(candidate, candidate.objection)
@@ -86,12 +87,13 @@ def survey(mailbox: Mailbox, stored: bytes, period: Period) -> Survey:
 def _unknown_in(
     contents: Contents, folder: Folder, found: Survey, known: set[int], present: dict[int, tuple[Folder, str]]
 ) -> list[Candidate]:
-    if not folder.label:
+    if folder.objection:
         found.left_out[folder, folder.objection] += 0
+    if folder.objection not in ("", UNCLEAR):
         return []
     unknown = {}
-    for id, address, is_read in contents.items(folder):
-        objection = "" if is_read or folder.label == "spam" else UNREAD
+    for id, address, objection in contents.items(folder):
+        objection = folder.objection or objection
         key = hashed(f"{objection or folder.label} {id}")
         if key not in known and key not in present:
             unknown[address] = key, objection

@@ -22,6 +22,7 @@ namespace inbox {
   }
   mailbox Gone {
     special_use = \\Trash
+    %s
   }
 }
 service imap-login {
@@ -56,7 +57,7 @@ def server(dovecot):
     authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "cert")
     (folder / "masters").write_text(f"admin:{{PLAIN}}{PASSWORD}\n")
     dovecot.tls_port = free_port()
-    dovecot.configure(FOLDERS % dovecot.tls_port + OWN[dovecot.version].format(folder))
+    dovecot.configure(FOLDERS % ("", dovecot.tls_port) + OWN[dovecot.version].format(folder))
     dovecot.add_user("bob@example.org")
     dovecot.start()
     for user, cases in ((USER, CASES), ("bob@example.org", [("Unwanted", "", 5)])):
@@ -90,6 +91,9 @@ def test_the_timers_command_reads_everyone_through_doveadm_and_changes_nothing(s
     server.add_user("locked@example.org")
     os.chown(server.home / "locked@example.org", 0, 0)
     (server.home / "locked@example.org").chmod(0)
+    expiry = "autoexpunge" if server.version == "2.3" else "mailbox_autoexpunge"
+    server.configure(FOLDERS % (f"{expiry} = 1 secs", server.tls_port) + OWN[server.version].format(server.folder))
+    time.sleep(2)
     before = flags()
     said = spamd(*command, status=1, PATH=path).stderr.splitlines()
     assert len(said) == 2, said

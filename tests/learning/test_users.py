@@ -39,6 +39,16 @@ def test_two_users_who_disagree_each_get_their_way(open_store):
     assert_counts_equal_ledger(store)
 
 
+def test_one_users_word_does_not_junk_a_newsletter_for_the_others_but_two_do(open_store):
+    store = open_store()
+    train(store, lessons(100))
+    correct(store, act(newsletter(0), SPAM, owner=ANN))
+    train(store, [act(newsletter(n), SPAM, owner=ANN, fate="tagged") for n in range(1, 6)])
+    assert [judged(store, newsletter(9), user).verdict == "spam" for user in (ANN, CY)] == [True, False]
+    correct(store, act(newsletter(0), SPAM, owner=BOB))
+    assert judged(store, newsletter(9), CY).verdict == "spam"
+
+
 def test_a_correction_holds_for_its_owner_even_with_no_sender_and_few_words(open_store):
     store, raw = open_store(), b"Subject: meeting1\r\n\r\n" + b" ".join(b"meeting%d" % n for n in range(25))
     train(store, lessons(100))

@@ -33,11 +33,25 @@ def test_what_each_place_and_flag_teaches_and_nothing_is_touched(site):
         (".Junk", "", 5): "spam",
         (".Junk", None, 5): "spam",
         (".INBOX.Courrier ind&AOk-sirable", "Sa", 5): "spam",
-        **dict.fromkeys([("", "", 5), ("", None, 5), ("", "ST", 5), ("", "DS", 5), ("", "Sa", 5), (".Junk", "T", 5)]),
+        **dict.fromkeys(
+            [
+                ("", "", 5),
+                ("", None, 5),
+                ("", "ST", 5),
+                ("", "DS", 5),
+                ("", "Sa", 5),
+                (".Junk", "T", 5),
+                (".Junk", "Sb", 5),
+            ]
+        ),
         **dict.fromkeys([("", "S", 2), (".Junk", "S", 2), ("", "S", 91), ("", "S", -9)]),
-        **dict.fromkeys((name, "S", 5) for name in (".Trash", ".Papierkorb.Old", ".Sent", ".Drafts", ".Junk food")),
+        **dict.fromkeys(
+            (name, "S", 5)
+            for name in (".Trash", ".Papierkorb.Old", ".Sent", ".Drafts", ".Junk food", ".LearnAsSpam", ".All Mail")
+        ),
     }
     (site.maildir("ann") / "dovecot-keywords").write_text("0 $Junk\n")
+    (site.maildir("ann", ".Junk") / "dovecot-keywords").write_text("1 $NotJunk\n")
     for number, (folder, flags, days) in enumerate(cases):
         site.put("ann", folder, message(id=number), flags, days)
     before = tree(site.root)
@@ -98,12 +112,15 @@ def test_only_what_is_new_is_read(site):
         (".Junk", "", "S", {"ann": "ham"}),
         (".Junk", "", "", {"ann": "ham"}),
         (".Junk", ".Somewhere", "", {}),
+        (".Junk", ".Junk.Keep", "S", {}),
+        ("", "", "Sa", {}),
         (".Junk", ".Trash", "S", {"ann": "spam"}),
         ("", ".Trash", "S", {"ann": "ham"}),
     ],
 )
 def test_a_message_that_has_moved_is_relabelled_however_old(site, first, then, flags, labels):
     path = site.put("ann", first, message(), days=20)
+    (site.maildir("ann") / "dovecot-keywords").write_text("0 $Junk\n")
     site.train()
     site.move(path, "ann", then, flags)
     site.train("--since=10d")
@@ -215,6 +232,9 @@ def test_odd_files_and_unreadable_mailboxes_stop_nothing_else(site, tmp_path):
     assert "box/Maildir: no Maildir" in done.stderr and "zed/Maildir: folder Junk" in done.stderr
     assert Counter(lesson.owner for lesson in lessons_in(site.state)) == {"ann@example.org": 2, "bob@example.org": 1}
     assert labels_of(site.state, forward) == {"ann": "spam"}
+    assert any("had 2 problems" in problem for problem in status_of(site.state)["problems"])
+    junk = ["--mailboxes", site.maildir("ann", ".Junk"), "--user=ann@example.org", "--state", site.state]
+    assert "give the Maildir itself" in spamd("train", *junk, status=1).stderr
 
 
 def test_a_users_link_to_another_mailbox_is_not_followed(site, tmp_path, needs):
@@ -239,6 +259,7 @@ def test_a_users_link_to_another_mailbox_is_not_followed(site, tmp_path, needs):
         (["--mailboxes", "pop3://a:hunter2@127.0.0.1"], "not pop3"),
         (["--mailboxes", "/x/{user}", "--since=1d"], "both older than --settle"),
         (["--mailboxes", "/x/{user}", "--ham=/"], "goes without"),
+        (["--settle=3", "--mailboxes=/{user}"], "a unit"),
         (["--settle=0", "--ham=/"], "--settle needs --mailboxes"),
         (["--user=two words", "--ham=/"], "expected an address"),
     ],

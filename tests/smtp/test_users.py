@@ -103,7 +103,7 @@ def test_whom_an_address_reaches():
         [(ANN, f"all@x.example {BOB} old@x.example", 0), (BOB, "all@x.example", day), ("cy", "old@x.example", 40 * day)]
     )
     reached = {"all@x.example": [ANN, BOB], BOB: [BOB], "old@x.example": ["cy"], '"Cy+a"@x.example': ["cy"], "": [""]}
-    assert {address: users.owners_of(address) for address in reached} == reached and users.size == 3
+    assert {address: users.owners_of(address) for address in reached} == reached and len(users.owners) == 3
 
 
 def test_a_users_folder_is_picked_up_as_it_appears(serve):

@@ -80,6 +80,9 @@ def on_the_wire(path):
 def newsletter(number):
     """Issues share their frame, and lean to neither class."""
     frame, news = (" ".join(f"{word}{n}" for n in range(40)) for word in ("bulletin", f"news{number}x"))
-    return message(f"{frame} {news}", f"The weekly bulletin, number {number}", f"issue{number}").replace(
-        b"From: a@", b"From: news@"
-    )
+    return message(
+        f"{frame} {news}",
+        f"The weekly bulletin, number {number}",
+        f"issue{number}",
+        "List-Unsubscribe: <mailto:stop@example.net>\n",
+    ).replace(b"From: a@", b"From: news@")
