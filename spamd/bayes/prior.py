@@ -4,7 +4,7 @@ from spamd.bayes.verdict import USUAL_SPAM_SHARE, log_odds_of, sigmoid
 
 _MOST_SPAM_SHARE = 0.9
 _FEWEST = 100  # messages for one step
-_FEWEST_GOOD = 15  # among them. A flood brings no good mail, so it makes no more steps than a quiet day does
+_FEWEST_GOOD = 15  # among them. A flood brings little that looks good, and so makes few steps
 _PULL = 0.5  # of the way to what those messages show
 _LONGEST_STEP = 0.15  # in log-odds
 

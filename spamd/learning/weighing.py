@@ -125,10 +125,7 @@ class Weighing:
         if not lesson.is_overruling:
             return lesson
         if not owner:
-            extra = _least(
-                _MOST_EXTRA, lambda tried: self._is_clear(lesson, self._site_score_with([lesson._replace(extra=tried)]))
-            )
-            return lesson._replace(extra=extra)
+            return self._cleared_for_the_site(lesson)
         site_score, (features, slots, _) = self._site_score_with(copies), self._own[owner]
 
         def is_clear(further: float, tried: Lesson) -> bool:
@@ -139,6 +136,18 @@ class Weighing:
         extra = _least(_MOST_OWN_EXTRA, lambda tried: is_clear(further, lesson._replace(extra=tried)))
         sender = _least(_MOST_FOR_SENDER, lambda tried: is_clear(0.0, bare._replace(sender=tried)))
         return lesson._replace(extra=max(extra, lesson.extra), sender=sender)
+
+    def _cleared_for_the_site(self, lesson: Lesson) -> Lesson:
+        def is_clear(tried: Lesson) -> bool:
+            return self._is_clear(tried, self._site_score_with([tried]))
+
+        def heavier(more: int) -> Lesson:
+            return lesson._replace(weight=lesson.weight + more, spared=lesson.spared + more)
+
+        lesson = lesson._replace(extra=_least(_MOST_EXTRA, lambda tried: is_clear(lesson._replace(extra=tried))))
+        # A message with hardly any text has too little that is particular. One with nothing of its own is given up.
+        whole = heavier(_least(_MOST_EXTRA, lambda more: is_clear(heavier(more))))
+        return whole if whole == lesson or is_clear(whole) else lesson
 
     def _clearance(self, lesson: Lesson, score: float) -> float:
         """How far that score is on the lesson's side, in log-odds."""

@@ -25,7 +25,7 @@ from spamd.settling.mailbox import IN_DOUBT, UNREAD, Folder, Mailbox
 from spamd.settling.notes import Notes, Taught, hashed, name_in_ledger
 from spamd.settling.survey import NOT_SAMPLED, Candidate, Period, Survey, sampled, survey
 
-_MOST_IN_A_RUN = 40_000  # more would add minutes and hundreds of megabytes, and little accuracy
+_MOST_IN_A_RUN = 40_000  # keeps a first run within 5 minutes and 500 MB
 _ROOM_WHEN_FULL = 0.1  # of max_lessons; older lessons then expire
 _PORTION = 100  # messages that are read over one connection
 _FATES: dict[str, Fate] = {"spam": "tagged", "ham": "passed", "unsure": "passed"}
@@ -67,7 +67,7 @@ class Run:
         self._store, self._mailboxes, self._period, self._notes = store, mailboxes, period, notes
         self.accounts: defaultdict[tuple[str, Folder], Account] = defaultdict(Account)  # by owner and folder
         self._problems = Counter[str]()
-        self._surveys: list[bytes] = []  # pickled, in a fifth of the memory
+        self._surveys: list[bytes] = []  # pickled, which takes far less memory
         self._sizes: list[list[int]] = [[] for _ in LABELS]
         self._progress: list[_Progress] = []
         self._portions: list[_Portion] = []

@@ -49,6 +49,13 @@ def test_one_users_word_does_not_junk_a_newsletter_for_the_others_but_two_do(ope
     assert judged(store, newsletter(9), CY).verdict == "spam"
 
 
+def test_a_correction_holds_for_the_site_even_with_no_text(open_store):
+    store, route = open_store(), b"X-Route: " + b" ".join(b"hop%d" % n for n in range(40)) + b"\r\n"
+    train(store, [*lessons(100), *(act(route + message("", "", n), HAM) for n in range(30))])
+    correct(store, act(raw := route + message("", "", "odd", "X-Mailer: bulk sender 9 of the usual kind\n"), SPAM))
+    assert (judged(store, raw).verdict, judged(store, synthetic("ham", 900)).verdict) == ("spam", "ham")
+
+
 def test_a_correction_holds_for_its_owner_even_with_no_sender_and_few_words(open_store):
     store, raw = open_store(), b"Subject: meeting1\r\n\r\n" + b" ".join(b"meeting%d" % n for n in range(25))
     train(store, lessons(100))
