@@ -90,9 +90,11 @@ def forget(paths: Paths, reports: bool, user: str, **flags: Flags) -> int:
         say_lessons(store)
         if kept := len(store.local.texts(training.identities)):
             say(f"The text of {plural(kept, 'message')} stays, as a lesson of others. Without --user it goes for all")
-        roots = {root.path: root for root in find_roots(store.settings)}
         copies = copies_in_feedback(store, training.identities)
-        if copies := [path for path in copies if not user or ((root := root_of(path, roots)) and root.owner == user)]:
+        if user and copies:
+            roots = {root.path: root for root in find_roots(store.settings)}
+            copies = [path for path in copies if (root := root_of(path, roots)) and root.owner == user]
+        if copies:
             say(f"The feedback folder still has {plural(len(copies), 'file')} with this mail, for you to delete:")
             for path in copies[:_MOST_NAMED]:
                 say(f"  {path}")
