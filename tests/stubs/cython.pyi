@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, overload
 
 _T = TypeVar("_T")
 
@@ -10,6 +10,7 @@ bint: TypeAlias = bool
 double: TypeAlias = float
 int: TypeAlias = builtins.int
 longlong: TypeAlias = builtins.int
+Py_UCS4: TypeAlias = str
 Py_ssize_t: TypeAlias = builtins.int
 uchar: TypeAlias = builtins.int
 uint: TypeAlias = builtins.int
@@ -24,5 +25,8 @@ def cfunc(decorated: _T) -> _T: ...
 def inline(decorated: _T) -> _T: ...
 def exceptval(*, check: bool) -> Callable[[_T], _T]: ...
 def locals(**types: Any) -> Callable[[_T], _T]: ...
+@overload
 def declare(kind: Any, value: _T) -> _T: ...
+@overload
+def declare(kind: Any) -> Any: ...
 def typedef(kind: Any) -> Any: ...
