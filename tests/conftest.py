@@ -3,6 +3,7 @@ import os
 import shutil
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from spamd.config import Settings
 from spamd.learning.store import Store
@@ -76,6 +77,15 @@ def needs():
             (pytest.fail if os.environ.get("SPAMD_TEST_EVERYTHING") else pytest.skip)(f"needs {', '.join(missing)}")
 
     return check
+
+
+@pytest.fixture
+def browser(needs):
+    needs("chromium")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+    quiet.append("--host-resolver-rules=MAP * ~NOTFOUND")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,9 @@
 import gzip
 import json
 import random
-import shutil
 from datetime import UTC, datetime
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from spamd.report.summary import Summary
 from tests.support.daemon import spamd
@@ -49,19 +47,14 @@ def test_a_file_gzip_and_standard_input_give_the_same_summary(lines, tmp_path):
         assert fact in text
 
 
-def test_the_page_shows_markup_as_text_and_loads_nothing(lines, tmp_path, needs):
-    needs("chromium")
+def test_the_page_shows_markup_as_text_and_loads_nothing(lines, tmp_path, browser):
     spamd("report", "--html", tmp_path / "report.html", input=lines)
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        page, requests = browser.new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert MARKUP in page.inner_text("main") and "<b>busy</b>" in page.inner_text("main")
-        assert page.locator("img, script, td b").count() == 0 and len(requests) == 1
-        assert page.locator("svg").count() == 2 and page.locator("svg rect").first.bounding_box()["height"] > 0
-        browser.close()
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert MARKUP in page.inner_text("main") and "<b>busy</b>" in page.inner_text("main")
+    assert page.locator("img, script, td b").count() == 0 and len(requests) == 1
+    assert page.locator("svg").count() == 2 and page.locator("svg rect").first.bounding_box()["height"] > 0
 
 
 def test_the_summary_stays_small_and_exact_in_its_totals():

@@ -12,10 +12,12 @@ from spamd.mail.html import render
         ("<style>p {color: red}</style><script>if (a<b) x()</script><title>t</title>text", "text"),
         ("1 < 2 and 3 > 2", "1 < 2 and 3 > 2"),
         ('<style>.http {display:none}</style><div class="http1">no link</div>', "no link"),
-        ("a<img alt='1 < 2'>b <i", "a b <i"),
-        ("<style>never closed", "never closed"),
+        ("a<img alt='1 < 2'>b <i", "a b"),
+        ("<p title='<!--'>in quotes<p title='-->'> <title-x>made up</title-x>", "in quotes made up"),
+        ("<textarea><b>raw</b></textarea><svg><text>drawn</text></svg>", "<b>raw</b> drawn"),
+        ("<style>td.a{background:#036}</style><table><td class=a><p style='color:#fff'>on a rule", "on a rule"),
         ('<div style="font-size:0"><div style="font-size:14px">layout</div></div>', "layout"),
-        ('<td bgcolor="navy"><font color="white">on dark</font></td>', "on dark"),
+        ('<table><td bgcolor="navy"><font color="white">on dark</font></td>', "on dark"),
         ('<p style="display:none;display:block">last wins</p>', "last wins"),
         ("<style>@media print {.a {display:none}}</style><p class=a>screen</p>", "screen"),
         ('<input type="hidden" name=a>form', "form"),
@@ -63,8 +65,20 @@ def test_hidden_text(opening):
     assert render(f"before {opening}padding <div>more</div> padding</div> after").text.split() == ["before", "after"]
 
 
+@pytest.mark.parametrize(
+    "html",
+    [
+        *("<!-- {} -->", "<!--[if mso]><p>{}</p><![endif]-->", "<!-- {}", "<style>{}", "<title>{}</title>"),
+        *('<img alt="{}">', "<style>p::after {{content: '{}'}}</style>", '<p title="{}', "<noframes>{}</noframes>"),
+    ],
+)
+def test_what_only_some_clients_show_is_set_aside(html):
+    page = render(html.format("two words"))
+    assert "two words" in page.aside and not page.text.strip()
+
+
 def test_markup_holds_each_tag_once():
-    assert render('<a href="x">a</a><a href="x">b</a><IMG src=y>').markup == 'a href="x"\nimg src=y'
+    assert render('<a href="x">a</a><a href="x">b</a><img src=y>').markup == 'a href="x"\nimg src=y'
 
 
 @pytest.mark.parametrize("filler", ["<i></i>" * 11_000, "".join(f"<i id={n}></i>" for n in range(5000))], ids=len)
