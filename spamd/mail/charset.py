@@ -9,7 +9,11 @@ _NOT_BASE64 = bytes(set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghij
 _WORD = r"=\?([^?\s]{1,40})\?([bBqQ])\?([^?]*+)\?="
 _ENCODED_WORD = re.compile(_WORD)
 _ENCODED_RUN = re.compile(rf"{_WORD}(?:\s*+{_WORD})*+")
+# Browsers refuse these or know only a part of them, but mail clients read them.
+_SEVEN_BIT = re.compile(r"(?:cs|x-)?(?:unicode-?[12]-?[01]-?)?(utf-?7|iso-?2022-?(?:jp|kr|cn)|hz\b)")
+_CODECS = {"utf7": "utf-7", "iso2022jp": "iso2022_jp_2", "iso2022kr": "iso2022_kr", "iso2022cn": "hz", "hz": "hz"}
 _ESCAPE = 0x1B  # one byte is found far quicker than two
+_JIS_2004 = re.compile(rb"\x1b\$\([OPQ]")
 _MOST_GUESSES = 6  # each costs about a millisecond
 # Without the DOS and mainframe code pages, a guess takes a third of the time and is right more often.
 _IN_MAIL = (
@@ -26,11 +30,19 @@ class Decoder:
         self._guess = "utf-8"
 
     def text(self, data: bytes, label: str = "") -> str:
+        if seven_bit := _SEVEN_BIT.match(label):
+            if data.isascii():
+                return _from_seven_bits(data, seven_bit[1].replace("-", ""))
+            label = ""  # then it is wrong
         # "us-ascii" on 8-bit text is a mailer's default, not a statement about the text.
         encoding = webencodings.lookup(label) if label and label != "us-ascii" else None
         if encoding and encoding.name != "replacement":
             return str(webencodings.decode(data, encoding)[0])
-        if data.isascii() and (_ESCAPE not in data or b"\x1b$" not in data):
+        if data.isascii():
+            if _ESCAPE in data and b"\x1b$" in data:  # the escapes themselves say which set follows
+                return _from_seven_bits(
+                    data, "iso2022kr" if b"\x1b$)C" in data else "iso2022cn" if b"\x1b$)A" in data else "iso2022jp"
+                )
             return data.decode("ascii")
         if self._guesses < _MOST_GUESSES:
             import chardet
@@ -54,6 +66,15 @@ class Decoder:
             else:
                 pieces.append((label, bytearray(data)))
         return "".join(self.text(bytes(data), label) for label, data in pieces)
+
+
+def _from_seven_bits(data: bytes, name: str) -> str:
+    codec = _CODECS[name]
+    if name == "iso2022cn":  # Python has no codec for it. Its GB 2312 is that of HZ, between other marks
+        data = data.replace(b"~", b"~~").replace(b"\x1b$)A", b"").replace(b"\x0e", b"~{").replace(b"\x0f", b"~}")
+    elif name == "iso2022jp":  # no one codec knows all the sets that mail under this label uses
+        codec = "iso2022_jp_ext" if b"\x1b(I" in data else "iso2022_jp_2004" if _JIS_2004.search(data) else codec
+    return data.decode(codec, "replace").encode("utf-8", "replace").decode()  # UTF-7 can hold lone surrogates
 
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:

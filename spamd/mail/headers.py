@@ -16,7 +16,11 @@ HEADER_BUDGET = 48 << 10
 _ONE_FIELD = re.compile(rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+")
 _CHARSET = re.compile(rb'charset="?(?!utf-)([\w-]{1,40})', re.I)
 _ESSENTIAL = re.compile(rb"\n(?:content-type|content-transfer-encoding|subject|from):.{0,999}(?:\n[ \t].{0,999}){0,9}")
-_PARAMETER = re.compile(r';\s*+([\w-]++)(\*\d*+\*?)?\s*+=\s*+(?:"([^"]*+)"?|([^;\s]*+))')
+_QUOTED = r'"((?:[^"\\]++|\\.?)*+)"?'
+_PARAMETER = re.compile(rf';\s*+([^\s;=*"]++)(?:\*(\d{{1,4}}))?(\*?)\s*+=\s*+(?:{_QUOTED}|([^;\s]*+))')
+# Mailers leave brackets in a boundary or a file name unquoted, so a comment cannot begin in the middle of one.
+_COMMENT = re.compile(rf"({_QUOTED})|(?<![^\s;=])\((?:[^()\\]|\\.|\([^()]*+\))*+\)")
+_QUOTED_PAIR = re.compile(r"\\(.)")
 
 
 def split(raw: Raw, start: int, end: int, budget: int = HEADER_BUDGET) -> tuple[bytes, int]:
@@ -127,19 +131,35 @@ def first(headers: Headers) -> dict[str, str]:
     return dict(reversed(headers))
 
 
+def uncommented(value: str) -> str:
+    """A Content-Type or Content-Disposition on one line, without its comments (RFC 2045 5.1)."""
+    value = value.replace("\n", "")
+    return _COMMENT.sub(r"\1", value) if "(" in value else value
+
+
 def parameters(value: str, decoder: Decoder) -> dict[str, str]:
-    """The parameters of a Content-Type or Content-Disposition, with RFC 2231 pieces joined and decoded."""
+    """The parameters of such a value, with RFC 2231 pieces joined and decoded."""
     found: dict[str, str] = {}
-    extended = set()
-    for name, star, quoted, bare in _PARAMETER.findall(value):
-        name = name.lower()
-        if star:
-            found[name] = found.get(name, "") + (quoted or bare)
-            if star.endswith("*"):
-                extended.add(name)
+    pieces: dict[str, dict[int, tuple[str, str]]] = {}
+    for name, number, star, quoted, bare in _PARAMETER.findall(value):
+        text = _QUOTED_PAIR.sub(r"\1", quoted) if "\\" in quoted else quoted or bare
+        if number or star:
+            pieces.setdefault(name.lower(), {}).setdefault(int(number or 0), (text, star))
         else:
-            found.setdefault(name, quoted or bare)
-    for name in extended:
-        *declared, text = found[name].split("'", 2)
-        found[name] = decoder.text(unquote_to_bytes(text), declared[0].lower() if declared else "")
+            found.setdefault(name.lower(), text)
+    for name, numbered in pieces.items():
+        found[name] = _joined([numbered[number] for number in sorted(numbered)], decoder)
     return found
+
+
+def _joined(pieces: list[tuple[str, str]], decoder: Decoder) -> str:
+    """A piece with a star is percent-encoded, and if it is the first it begins with the charset and the language."""
+    if not any(star for _, star in pieces):
+        return "".join([text for text, _ in pieces])
+    label = ""
+    if pieces[0][1] and pieces[0][0].count("'") > 1:
+        label, _, text = pieces[0][0].split("'", 2)
+        pieces[0] = text, "*"
+    return decoder.text(
+        b"".join([unquote_to_bytes(text) if star else text.encode() for text, star in pieces]), label.lower()
+    )

@@ -6,14 +6,15 @@ import unicodedata
 from email.utils import mktime_tz, parsedate_tz
 
 from spamd.mail.charset import Decoder
-from spamd.mail.html import unescaped
 from spamd.mail.message import Message, read_headers, read_message, unquoted
 from spamd.mail.raw import with_crlf
+from spamd.mail.references import unescaped
 from spamd.mail.verdicts import untagged
 
 FORMER_LENGTH = 32  # tells the identities that release 0.1 stored from ours
 _LENGTH = 40
 _TEXT_COMPARED = 8000  # characters; of a longer text, each encoding leaves other parts unread
+_COMPARED = ("text/", "message/")
 _MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<(style|script|title)\b.*?(?:</\1[^<>]*+>|\Z)|<[^<>]*+>", re.I | re.S)
 _COMMENT = re.compile(r"\([^()]*+\)")
 _ADDRESS = re.compile(r"<([^<>]*+)>\s*+\Z")
@@ -29,7 +30,10 @@ def identity_of(message: Message) -> str:
     """
     sender, id = _COMMENT.sub("", message.header("from")), message.header("message-id").strip("<>")
     sender = address[1] if (address := _ADDRESS.search(sender)) else sender
-    shown = [part for part in message.parts if part.shown]
+    # Release 0.1 read no text of other types, such as an attached SVG.
+    shown = [
+        part if part.type.startswith(_COMPARED) else part._replace(text="") for part in message.parts if part.shown
+    ]
     if id:
         texts = [
             _without_markup(part.text) if part.type == "text/html" else part.text for part in shown if not part.filename

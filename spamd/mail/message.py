@@ -1,7 +1,7 @@
 """The part of a message that the filter reads, and the form in which the ledger keeps it."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import orjson
 import zstandard
@@ -19,10 +19,25 @@ TEXT_BUDGET = 256 << 10  # bytes as sent, over all parts
 MAIL_HEADERS = frozenset(
     {"from", "to", "subject", "date", "received", "message-id", "content-type", "mime-version", "return-path"}
 )
+_SIGNATURE = "-- "
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 _ANY_QUOTED_FROM = re.compile(rb">From ")  # twice as quick as `in`
 # Setting these up costs as much as one message does. They are for one thread, as all work on the ledger is.
 _COMPRESSOR, _DECOMPRESSOR = zstandard.ZstdCompressor(level=1), zstandard.ZstdDecompressor()
+
+
+Form = Literal["plain", "html", "calendar", ""]
+_FORMS: dict[str, Form] = {
+    **dict.fromkeys(("text/html", "application/xhtml+xml", "image/svg+xml"), "html"),
+    **dict.fromkeys(("html", "htm", "shtml", "xhtml", "svg"), "html"),
+    **dict.fromkeys(("text/calendar", "text/x-vcalendar", "application/ics", "ics"), "calendar"),
+}
+
+
+def form_of(type: str, filename: str) -> Form:
+    """How a part is shown; nothing if it is no text. A file is opened by its name, whatever its type."""
+    by_name = _FORMS.get(filename.rpartition(".")[2].strip().lower()) if "." in filename else None
+    return _FORMS.get(type) or by_name or ("plain" if type.startswith("text/") else "")
 
 
 class Part(NamedTuple):
@@ -81,7 +96,8 @@ def read_message(raw: Raw) -> Message:
 
 
 def _budgets(leaves: list[Leaf]) -> list[int]:
-    return fair_shares([leaf.end - leaf.start if leaf.type.startswith("text/") else 0 for leaf in leaves], TEXT_BUDGET)
+    sizes = [leaf.end - leaf.start if form_of(leaf.type, leaf.filename) else 0 for leaf in leaves]
+    return fair_shares(sizes, TEXT_BUDGET)
 
 
 def fair_shares(sizes: list[int], budget: int) -> list[int]:
@@ -96,7 +112,21 @@ def fair_shares(sizes: list[int], budget: int) -> list[int]:
 
 
 def _text(leaf: Leaf, budget: int, decoder: Decoder) -> str:
-    return decoder.text(unquoted(leaf.content(budget)), leaf.charset).replace("\r", "").strip()
+    text = decoder.text(unquoted(leaf.content(budget)), leaf.charset).replace("\r", "")
+    return (_unflowed(text) if leaf.is_flowed else text).strip()
+
+
+def _unflowed(text: str) -> str:
+    """A line that ends in a space goes on in the next, if both are quoted alike (RFC 3676 4.1)."""
+    pieces, open_depth = [], -1
+    for line in text.split("\n"):
+        depth = len(line) - len(content := line.lstrip(">"))
+        content = content.removeprefix(" ")
+        if depth != open_depth or content == _SIGNATURE:
+            pieces.append("\n" + ">" * depth + " " * bool(depth))
+        open_depth = depth if content.endswith(" ") and content != _SIGNATURE else -1
+        pieces.append(content if open_depth < 0 else content[:-1])
+    return "".join(pieces)
 
 
 def unquoted(body: bytes) -> bytes:

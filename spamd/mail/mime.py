@@ -16,7 +16,7 @@ _ALL_HEADERS_BUDGET = 256 << 10
 _ENCODED_MESSAGE_BUDGET = 256 << 10
 _TYPE = re.compile(r"\s*([\w.+-]{1,64})\s*/\s*([\w.+-]{1,96})")
 _TOKEN = re.compile(r"[\w-]{1,32}")
-_DELIMITER_END = re.compile(rb"(--)|[ \t]{0,80}(?:\r\n|\Z)")
+_DELIMITER_END = re.compile(rb"(--)?[ \t]*+(?:\r\n|\Z)")  # RFC 2046 5.1.1
 
 
 @dataclass(slots=True)
@@ -29,6 +29,7 @@ class Leaf:
     encoding: str = ""
     filename: str = ""
     subject: str = ""  # of an attached message
+    is_flowed: bool = False  # so that words are broken across its lines (RFC 3676 4.2)
     shown: bool = True  # false for an alternative that a mail client passes over
 
     def content(self, budget: int) -> bytes:
@@ -48,13 +49,18 @@ class Walk:
     def leaves(
         self, raw: Raw, start: int, end: int, fields: dict[str, str], depth: int = 0, default: str = "text/plain"
     ) -> list[Leaf]:
-        declared = fields.get("content-type", "")
+        declared = headers.uncommented(fields.get("content-type", ""))
         match = _TYPE.match(declared)
         leaf = Leaf(raw, start, end, f"{match[1]}/{match[2]}".lower() if match else default)
-        options = headers.parameters(declared + ";" + fields.get("content-disposition", ""), self._decoder)
-        leaf.charset = options.get("charset", "")[:40].lower()
-        leaf.filename = self._decoder.words((options.get("filename") or options.get("name", ""))[:500])
-        if encoding := _TOKEN.search(fields.get("content-transfer-encoding", "")):
+        options = headers.parameters(declared, self._decoder)
+        leaf.charset = options.get("charset", "")[:40].strip().lower()
+        leaf.is_flowed = "delsp" in options and f"{options.get('format')} {options['delsp']}".lower() == "flowed yes"
+        filename = options.get("name", "")
+        if disposition := fields.get("content-disposition"):
+            given = headers.parameters(";" + headers.uncommented(disposition), self._decoder)
+            filename = given.get("filename") or filename or given.get("name", "")
+        leaf.filename = self._decoder.words(filename[:500])
+        if encoding := _TOKEN.search(headers.uncommented(fields.get("content-transfer-encoding", ""))):
             leaf.encoding = encoding[0].lower()
 
         attached = self._descend and leaf.type in MESSAGE_TYPES
@@ -85,7 +91,7 @@ class Walk:
         return [Leaf(b"", 0, 0, leaf.type, subject=fields.get("subject", "")), *found]
 
     def _multipart(self, leaf: Leaf, options: dict[str, str], depth: int) -> list[Leaf]:
-        boundary = options.get("boundary", "").rstrip().encode("utf-8", "replace")[:256]
+        boundary = options.get("boundary", "").rstrip().encode("utf-8", "replace")[:998]
         default = "message/rfc822" if leaf.type == "multipart/digest" else "text/plain"
         spans = self._spans(leaf.raw, leaf.start, leaf.end, b"\n--" + boundary) if boundary else []
         self._parts_left -= len(spans)

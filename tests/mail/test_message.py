@@ -29,6 +29,11 @@ def text_of(raw):
         ),
         (b'Content-Type: text/plain;\r\n charset="no-such"\r\n\r\ncaf\xc3\xa9 cr\xc3\xa8me', "café crème"),
         (b"Content-Type: text/plain; charset=us-ascii\r\n\r\ncaf\xc3\xa9 cr\xc3\xa8me", "café crème"),
+        (b"Content-Type: text/plain; format=flowed; delsp=yes\r\n\r\nche \r\nap\r\n-- \r\nme", "cheap\n-- \nme"),
+        (b"Content-Type: text/plain; charset=utf-7\r\n\r\n+AGMAaABlAGEAcA-", "cheap"),
+        (b'Content-Type: text/plain; charset=iso-2022-cn\r\n\r\n\x1b$)A\x0e7"F1\x0f', "发票"),
+        (b"Subject: x\r\nContent-Disposition: inline; charset=utf-16\r\n\r\nplain", "plain"),
+        (multipart(b"Content-Type: application/octet-stream; name=a.HTM\r\n\r\n<p>page"), "<p>page"),
         (b"Note: bare text\r\nwith no headers", "Note: bare text\nwith no headers"),
         (b"Subject: x\r\nno blank line", "no blank line"),
         (multipart(b"\r\none", b"Content-Type: image/png\r\n\r\npixels", b"\r\ntwo"), "one|two"),
@@ -121,7 +126,8 @@ def test_attachment_bodies_are_not_stored():
 @pytest.mark.parametrize("kind", HOSTILE)
 def test_filler_does_not_hide_the_text(kind):
     read = read_message(HOSTILE[kind](b"unmistakable needle"))
-    assert word_key("needle") in EXTRACTOR.features(Message.unpack(read.pack())).keys
+    features = EXTRACTOR.features(Message.unpack(read.pack()))
+    assert word_key("needle") in (features.unseen if kind == "unclosed comments" else features.keys)
 
 
 def test_any_bytes_can_be_read():
@@ -137,7 +143,8 @@ def test_any_bytes_can_be_read():
             raw[at : at + chance.randrange(6)] = chance.choice(pieces)
         read = read_message(with_crlf(bytes(raw)))
         assert Message.unpack(read.pack()) == read
-        assert set(EXTRACTOR.names(read)) == set(EXTRACTOR.features(read).keys.tolist())
+        features = EXTRACTOR.features(read)
+        assert set(EXTRACTOR.names(read)) == {*features.keys, *features.unseen}
 
 
 def standard_words(raw):
