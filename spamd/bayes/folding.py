@@ -5,6 +5,9 @@ import unicodedata
 
 import cython
 
+from spamd.bayes.disguises import unmasked
+from spamd.bayes.normal import normalised
+
 # Takes the short words of scripts without spaces past the length rule. It is invisible, so no folded text has its own.
 FILLER = "\u3164"
 
@@ -12,14 +15,7 @@ _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 _OTHER_UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff"  # Thai to Khmer, and kana
 UNSPACED = re.compile(f"([{_HAN}]{{1,512}})|[{_OTHER_UNSPACED}]+")
 
-# Format characters, variation selectors, Hangul fillers, and the dot that lower-casing leaves on a Turkish I.
-_INVISIBLE = re.compile(
-    "[\u00ad\u0307\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
-)
 _JAMO = re.compile("[\u1100-\u11ff]")  # like marks, they join the letter before them
-_NORMALISED_AT_ONCE = 256  # normalising is quadratic in a run of combining marks
-_PIECE = re.compile(rf".{{1,{_NORMALISED_AT_ONCE}}}(?<=\s)|.{{1,{_NORMALISED_AT_ONCE}}}", re.S)
 _SHORT_GAP = cython.declare(cython.Py_ssize_t, 16)  # characters of ASCII that are not worth ending a stretch for
 
 # By code point, filled as characters turn up: going through all of Unicode would add a second to every start.
@@ -27,10 +23,16 @@ _PLAIN, _SPECIAL = 1, 2
 _KINDS = cython.declare(bytearray, bytearray(0x110000))
 
 
-def fold(text: str) -> str:
-    """Lower-case, drop invisible characters, fold look-alike letters, and cut scripts without spaces into words."""
+def fold(text: str, disguised: list[str] | None = None) -> str:
+    """Undo disguises, lower-case, drop invisible characters, and cut scripts without spaces into words.
+
+    If `disguised` is given, a text that was is added to it.
+    """
     if text.isascii():
         return text.lower()
+    text, is_disguised = unmasked(text)
+    if is_disguised and disguised is not None:
+        disguised.append(text)
     # ASCII is lower-cased ten times as quickly as other text, and that four times as quickly as special characters
     # are folded. So the words that are not ASCII are taken apart from the rest, in stretches.
     text = text.replace("\xa0", " ")
@@ -64,14 +66,7 @@ def _is_plain(code: cython.uint) -> cython.bint:
 
 
 def _fold_special(text: str) -> str:
-    pieces = _PIECE.findall(text) if len(text) > _NORMALISED_AT_ONCE else [text]
-    normal = "".join([_normalised(piece) for piece in pieces])
-    return UNSPACED.sub(_segment, _INVISIBLE.sub("", normal.lower()))
-
-
-def _normalised(piece: str) -> str:
-    normal = unicodedata.normalize("NFKC", piece)
-    return normal if len(normal) < 2 * len(piece) + 32 else piece  # one ligature can stand for 18 letters
+    return UNSPACED.sub(_segment, normalised(text).replace("\u0130", "i").lower())  # lower() leaves a dot on that I
 
 
 def _segment(run: re.Match[str]) -> str:
