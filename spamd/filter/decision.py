@@ -10,6 +10,7 @@ from spamd.config import Settings
 from spamd.filter.envelope import Envelope
 from spamd.filter.lists import Ruling, ruling
 from spamd.mail.message import Message
+from spamd.mail.origin import with_origin
 from spamd.mail.stamp import Stamp
 from spamd.users import NO_USERS, Users
 
@@ -31,7 +32,7 @@ class Decision(NamedTuple):
 
     def stamp(self, id: str, received: str) -> Stamp:
         """The changes to the headers of a message that is delivered."""
-        verdict, probability, score, _ = self.judgement
+        verdict, probability, score, *_ = self.judgement
         shown = 0.0 if verdict == "untrained" else score
         return Stamp(id, received, verdict, probability, shown, REQUIRED_SCORE, self.subject_tag, self.has_subject)
 
@@ -50,12 +51,13 @@ def decide(
     A message from a file has no envelope, but may have a `user`. Without a readable message, or without counts,
     only the lists decide.
     """
-    return _decision(envelope, envelope.recipients if envelope else [user], message, _judge(message, known), settings)
+    judge = _judge(envelope, message, known)
+    return _decision(envelope, envelope.recipients if envelope else [user], message, judge, settings)
 
 
 def decide_apart(envelope: Envelope, message: Message | None, known: Knowledge, settings: Settings) -> list[Decision]:
     """One for each recipient. Those with the same verdict share the mildest, so that they can share a copy."""
-    judge = _judge(message, known)
+    judge = _judge(envelope, message, known)
     each = [_decision(envelope._replace(recipients=[to]), [to], message, judge, settings) for to in envelope.recipients]
     mildest = {decision.judgement.verdict: decision for decision in sorted(each, key=severity, reverse=True)}
     return [mildest[decision.judgement.verdict] for decision in each]
@@ -65,7 +67,9 @@ def severity(decision: Decision) -> float:
     return decision.judgement.score
 
 
-def _judge(message: Message | None, known: Knowledge) -> Callable[[Sequence[str]], Judgement]:
+def _judge(
+    envelope: Envelope | None, message: Message | None, known: Knowledge
+) -> Callable[[Sequence[str]], Judgement]:
     """From addresses to the mildest judgement of their users. Nothing is worked out twice, or before it is needed."""
     model, counts, users = known
     by_owner: dict[str, Judgement] = {}
@@ -75,7 +79,10 @@ def _judge(message: Message | None, known: Knowledge) -> Callable[[Sequence[str]
         nonlocal judging
         if not (message and counts):
             return UNSCORED
-        judging = judging or model.judging(counts, model.extractor.features(message))
+        if not judging:
+            judging = model.judging(
+                counts, model.extractor.features(with_origin(message, envelope and envelope.origin))
+            )
         owners = {owner for address in addresses for owner in users.owners_of(address)}
         by_owner.update({owner: judging(owner) for owner in owners - by_owner.keys()})
         return min([by_owner[owner] for owner in owners], key=lambda judgement: (judgement.score, judgement.rejectable))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from spamd.mail.origin import Origin
+
 IP = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
@@ -14,6 +16,16 @@ class Envelope(NamedTuple):
     sender: str
     recipients: Sequence[str]
     is_queued: bool = False  # a mail server has accepted it already, so that a refusal would become a bounce
+    client_name: str = ""
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.helo, self.client_name, self.client)
+
+
+@lru_cache(maxsize=256)
+def origin_of(helo: str, name: str, address: IP | None) -> Origin:
+    return Origin.of(helo, name, str(address or ""))
 
 
 @lru_cache(maxsize=256)

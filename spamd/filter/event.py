@@ -52,6 +52,7 @@ class Event:
             verdict=judgement and judgement.verdict,
             probability=judgement and round(judgement.probability, 6),
             score=judgement and round(judgement.score, 2),
+            view=(judgement and judgement.view) or None,
             rule=(self.decision and self.decision.rule) or None,
             action=action,
             tagged_for=self.tagged_for or None,

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from spamd.mail.message import Message, read_message
+from spamd.mail.origin import origin_in, with_origin
 from spamd.mailboxes.place import Folder
 
 
@@ -15,7 +17,11 @@ class Mail(NamedTuple):
     in_mbox: bool = False  # it came behind a From line
     is_last: bool = True  # in that mbox
     offset: int = 0  # in a plain mbox, where to start reading to find it again
-    trail: bytes = b""  # the headers that delivery had put above ours
+    trail: bytes = b""  # our headers, and those that delivery had put above them
+
+    def read(self) -> Message:
+        """As the relay judged it."""
+        return with_origin(read_message(self.raw), origin_in(self.trail))
 
 
 class Unreadable(NamedTuple):

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from spamd.mail.charset import Decoder
-from spamd.mail.html import render
 from spamd.mail.message import read_headers, read_message
 from spamd.mail.mime import MESSAGE_TYPES, Leaf, Walk
+from spamd.mail.reading import read_parts
 from spamd.mail.verdicts import untagged
 from spamd.mailboxes.compression import is_packed
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
@@ -108,8 +108,8 @@ def _why_no_report(mail: Mail, label: str) -> str:
     subject, sender = message.subject[:200], message.header("from").lower()
     if not sender or _REPLY.match(subject) or (label == "ham" and message.header("list-id")):
         return ""
-    text = " ".join(render(part.text).text if part.type == "text/html" else part.text for part in message.parts)
-    text = " ".join(text.split())[:_QUOTE_WITHIN]
+    reading = read_parts(message.parts)
+    text = " ".join(" ".join(reading.unused + reading.seen).split())[:_QUOTE_WITHIN]
     is_forward = _FORWARDED.match(subject) or message.header("x-forwarded-message-id")
     is_local = not set(_DOMAIN.findall(sender)).isdisjoint(_DOMAIN.findall(message.header("to").lower()))
     if _FORWARD_LINE.search(text) or (is_forward and _QUOTED_SENDER.search(text)):

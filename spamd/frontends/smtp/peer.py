@@ -1,5 +1,6 @@
 """The other end of a session, and what that makes known about each of its messages."""
 
+import asyncio
 from typing import NamedTuple
 
 from spamd.config import Settings
@@ -14,12 +15,14 @@ class Peer(NamedTuple):
     xforward: dict[str, str]
     offered: list[str]  # the next hop's extensions that we named to it
     line: Line
+    names: asyncio.Task[tuple[str, str]] | None = None  # those of a client that is not ours
 
     @property
     def origin(self) -> Client:
-        """Whom the message came from: for logs and lists, never for permission to relay."""
+        """Whom the message came from: for logs, lists and evidence, never for permission to relay."""
         if not self.xforward:
-            return self.client
+            is_known = self.names and self.names.done() and not self.names.cancelled()
+            return self.client._replace(name=self.names.result()[0]) if self.names and is_known else self.client
         named = Client.forwarded(self.xforward)
         helo = self.xforward.get("HELO") or self.client.helo
         return named._replace(address=named.address or self.client.address, helo=helo)

@@ -27,7 +27,7 @@ _RELEASED = Decision("pass", Judgement("ham", 0.0, 0.0))
 def release(store: Store, kept: Quarantine, held: Held, raw: bytes) -> list[Reply]:
     """The next hop's reply for each recipient. The message stays in the quarantine for those that it refused."""
     # Taught first: teaching twice is harmless, and delivering twice is not.
-    lesson = study(Mail(held.id, raw), store.model.extractor)
+    lesson = study(Mail(held.id, raw, trail=f"Received: {held.received}".encode()), store.model.extractor)
     teach(store, [Act(lesson, HAM, f"quarantine:{held.id}", time.time())], bulk=False)
     try:
         replies = asyncio.run(_send(store.settings, held, raw))

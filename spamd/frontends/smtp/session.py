@@ -11,6 +11,7 @@ from spamd.frontends.smtp.addressing import Addressing
 from spamd.frontends.smtp.arguments import XFORWARD_ATTRIBUTES, Client, Mailbox, helo_name, parse_xforward
 from spamd.frontends.smtp.context import Context
 from spamd.frontends.smtp.forward import AT_ONCE
+from spamd.frontends.smtp.names import looked_up
 from spamd.frontends.smtp.peer import Peer
 from spamd.frontends.smtp.protocol import Protocol
 from spamd.frontends.smtp.replies import Reply
@@ -20,6 +21,7 @@ from spamd.frontends.smtp.xclient import Line
 T = TypeVar("T")
 
 _PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN")
+_NAME_SECONDS = 3.0  # the name is only evidence, so mail does not wait long for it
 
 
 class Session(Protocol):
@@ -34,6 +36,7 @@ class Session(Protocol):
         self._transaction: Transaction | None = None
         self._offered: list[str] = []
         self._line = Line()
+        self._names: asyncio.Task[tuple[str, str]] | None = None
         self._finishing = self._misled = False
         context.tally.add("connections")  # here already, since a burst is accepted before any of it is connected
 
@@ -144,7 +147,10 @@ class Session(Protocol):
             return await self.say(replies.BAD_SYNTAX)
         if self._context.stopping:
             return self.stop_if_idle()
-        peer = Peer(self._client, self._trusted, self._xforward, self._offered, self._line)
+        trusted = self._trusted
+        if self._client.address and not trusted and not self._names:
+            self._names = asyncio.create_task(looked_up(self._client.address, _NAME_SECONDS))
+        peer = Peer(self._client, trusted, self._xforward, self._offered, self._line, self._names)
         self._transaction = transaction = Transaction(self._context, peer, sender)
         if sender.declared_size > transaction.spool.most_bytes:
             self._transaction = None

@@ -1,29 +1,31 @@
 """Our Received header, and the mail loops that such headers show."""
 
-import re
 import time
 from email.utils import formatdate
 from functools import lru_cache
 
-from spamd.filter.envelope import ip_text
-from spamd.frontends.smtp.arguments import Client, Mailbox
+from spamd.filter.envelope import Envelope, origin_of
+from spamd.frontends.smtp.arguments import Mailbox
+from spamd.frontends.smtp.peer import Peer
 from spamd.mail.message import Message
+from spamd.mail.origin import from_clause
 
 MOST_HOPS = 50  # as Postfix
 MOST_OWN_HOPS = 5  # forwarding can rightly bring a message back a few times
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9._:\[\]-]")
 
 
-def received(client: Client, sender: Mailbox, hostname: str, id: str) -> str:
+def received(peer: Peer, envelope: Envelope, message: Message | None, sender: Mailbox, hostname: str, id: str) -> str:
     """RFC 5321 4.4, and RFC 6531 3.7.3 for the protocol's name."""
-    address, protocol = client.address, client.protocol
+    client, protocol, origin = peer.client, peer.client.protocol, envelope.origin
     if "SMTPUTF8" in map(str.upper, sender.parameters):
         protocol = "UTF8" + protocol.removeprefix("E")
-    literal = f"[{'IPv6:' * (address.version == 6)}{ip_text(address)}]" if address else "local"
-    return (
-        f"from {_NOT_IN_A_NAME.sub('_', client.helo)} ({literal})\r\n\t{_by(hostname)}"
-        f" with {protocol} id {id};\r\n\t{_date(int(time.time()))}"
-    )
+    if peer.xforward:
+        source = from_clause(
+            origin_of(client.helo, "", client.address), origin if message and origin.is_news_to(message) else None
+        )
+    else:
+        source = from_clause(origin, None)
+    return f"{source}\r\n\t{_by(hostname)} with {protocol} id {id};\r\n\t{_date(int(time.time()))}"
 
 
 def is_looping(message: Message, hostname: str) -> bool:

@@ -43,7 +43,8 @@ class Transaction:
 
     def _envelope(self) -> Envelope:
         origin, recipients = self._peer.origin, [recipient.address for recipient in self.addressing.recipients]
-        return Envelope(origin.address, origin.helo, self.addressing.sender.address, recipients, self._peer.has_queued)
+        sender = self.addressing.sender.address
+        return Envelope(origin.address, origin.helo, sender, recipients, self._peer.has_queued, origin.name)
 
     def _spool_failure(self) -> Reply | None:
         if self.spool.error:
@@ -77,11 +78,13 @@ class Transaction:
     async def _screen(self, client_left: Callable[[], bool]) -> tuple[str, list[Reply]]:
         """The action for the log, unless the reply tells it, and the replies."""
         screening, settings, hostname = self._context.screening, self._setup.settings, self._setup.hop.hostname
+        if self._peer.names:
+            await asyncio.shield(self._peer.names)
         envelope, event = self._envelope(), self._event
         message, decisions = await screening.screen(envelope, self.spool, settings, event, apart=settings.listen.lmtp)
         if message and trace.is_looping(message, hostname):
             return "", [replies.LOOP]
-        received = trace.received(self._peer.client, self.addressing.sender, hostname, event.id)
+        received = trace.received(self._peer, envelope, message, self.addressing.sender, hostname, event.id)
         if decisions.count(decision := decisions[0]) < len(decisions):
             return await self._deliver_apart(decisions, received, client_left)
         if decision.action == "reject":

@@ -1,44 +1,16 @@
 """XCLIENT: has the next hop, and its milters, take us for the original client (Postfix's XCLIENT_README)."""
 
-import asyncio
-import re
-import socket
-from concurrent.futures import ThreadPoolExecutor
-
-from spamd.filter.envelope import IP, parse_ip
 from spamd.frontends.smtp.arguments import UNAVAILABLE, Client, attribute_commands
 from spamd.frontends.smtp.connection import Connection
+from spamd.frontends.smtp.names import looked_up
 
-_TRY_AGAIN = "[TEMPUNAVAIL]"
 _LOOK_UP_SECONDS = 30.0
-_LABEL = r"\w(?:[\w-]{0,61}\w)?"
-_HOST_NAME = re.compile(rf"(?=.*[A-Za-z]){_LABEL}(?:\.{_LABEL})*", re.A)  # Postfix refuses XCLIENT with any other
-_RESOLVERS = ThreadPoolExecutor(32)  # their own threads, so that slow DNS holds up no other work
-
-
-def names_of(address: IP) -> tuple[str, str]:
-    """The name that leads back to the address, and the name that the address gives, as Postfix looks them up."""
-    reverse = ""
-    try:
-        found = socket.getnameinfo((str(address), 0), socket.NI_NAMEREQD)[0]
-        if _HOST_NAME.fullmatch(found):
-            reverse = found
-            if address in [parse_ip(str(each[4][0])) for each in socket.getaddrinfo(reverse, None)]:
-                return reverse, reverse
-    except (OSError, UnicodeError) as error:
-        if getattr(error, "errno", None) in (socket.EAI_AGAIN, socket.EAI_MEMORY):
-            return _TRY_AGAIN, reverse or _TRY_AGAIN
-    return UNAVAILABLE, reverse or UNAVAILABLE
 
 
 async def _names(client: Client) -> tuple[str, str]:
     if client.name or not client.address:
         return client.name or UNAVAILABLE, client.name or UNAVAILABLE
-    try:
-        async with asyncio.timeout(_LOOK_UP_SECONDS):
-            return await asyncio.get_running_loop().run_in_executor(_RESOLVERS, names_of, client.address)
-    except TimeoutError:
-        return _TRY_AGAIN, _TRY_AGAIN
+    return await looked_up(client.address, _LOOK_UP_SECONDS)
 
 
 async def pose_as(client: Client, connection: Connection, *, lmtp: bool) -> None:
