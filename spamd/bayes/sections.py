@@ -6,17 +6,20 @@ from typing import NamedTuple
 import cython
 
 from spamd.bayes.folding import fold
-from spamd.mail.hiding import Hiding
-from spamd.mail.html import render
-from spamd.mail.message import Message, fair_shares
+from spamd.bayes.tokens import Section
+from spamd.mail.message import Message
+from spamd.mail.origin import outsider
+from spamd.mail.reading import read_parts, within
 from spamd.mail.verdicts import is_verdict, untagged
 
-# Characters read of each section.
-_HEADERS_ROOM, _SUBJECT_ROOM, _BODY_ROOM, _MARKUP_ROOM, _OPENING_ROOM = 16_000, 1_000, 96_000, 12_000, 4_000
+BODY = "body"
+UNSEEN = ("hidden text", "comments", "unused alternative")
+
+# Characters read of each section. Views count a text's chunks in 16 bits.
+_HEADERS_ROOM, _SUBJECT_ROOM, _BODY_ROOM, _MARKUP_ROOM, _UNSEEN_ROOM = 16_000, 1_000, 96_000, 12_000, 8_000
 _MOST_HEADERS = 200
 _SENDER_ROOM, _START_ROOM = 300, 120
-# As a field of their own, these cut ranking errors by 3 to 9% on every public set.
-_OPENING_CHUNKS = 30
+_MUCH_HIDDEN = 300  # characters; newsletters hide a shorter line, which clients show as a preview
 
 # What delivery or a mailbox adds, drops or rewrites.
 _IGNORED_PREFIXES = ("x-mozilla-", "x-gm-", "x-imap", "x-evolution", "x-sieve")
@@ -29,17 +32,17 @@ _IGNORED = frozenset(
 )
 
 
-Section = list[tuple[str, str]]  # texts, each with a title that sets its tokens apart: a header's name, or nothing
-
-
 class Sections(NamedTuple):
     headers: Section
+    client: Section
     subject: Section
     body: Section
-    opening: Section
+    size: Section
     markup: Section
+    tricks: Section
     sender: Section
     itself: Section
+    unseen: Section  # each under the name of its view
 
     @property
     def subject_and_body(self) -> Section:
@@ -47,14 +50,39 @@ class Sections(NamedTuple):
 
 
 def sections_of(message: Message) -> Sections:
-    body, markup = _body_and_markup(message)
-    subject = fold(untagged(message.subject)[:_SUBJECT_ROOM])[:_SUBJECT_ROOM]  # a stored one may still have a tag
-    opening = " ".join(body.split(None, _OPENING_CHUNKS)[:_OPENING_CHUNKS])[:_OPENING_ROOM]
-    start = opening[:_START_ROOM].replace(" ", "")
-    itself = [("start", f"{start}:"), ("subject and start", f"{''.join(subject.split())}:{start}")]
+    reading, disguised = read_parts(message.parts), list[str]()
+    subject = _folded([untagged(message.subject)], _SUBJECT_ROOM, disguised)  # a stored one may still have a tag
+    body = _folded(reading.seen, _BODY_ROOM, disguised)
+    hidden = _folded(reading.hidden, _BODY_ROOM, disguised)
+    unseen = hidden, _folded(reading.asides, _UNSEEN_ROOM, disguised), _folded(reading.unused, _UNSEEN_ROOM, disguised)
+    tricks = [("", "disguised-letters")] if disguised else []
+    if hidden:
+        hides = len("".join(hidden.split()))
+        tricks += [("", "hidden-text")] * (hides > _MUCH_HIDDEN) + [("", "mostly-hidden")] * (hides > len(body))
+    markup = within(reading.markup, _MARKUP_ROOM - 4 * len(reading.markup), is_prose=False)
+    start = "".join("".join([text[:_START_ROOM] for text in (body, *unseen)]).split())
     return Sections(
-        _headers(message), [("", subject)], [("", body)], [("", opening)], [("", markup)], _sender(message), itself
+        _headers(message),
+        _client(message),
+        [("", subject)],
+        [("", body)],
+        [("subject", f"<{1 << len(subject).bit_length()}"), ("body", f"<{1 << len(body).bit_length()}")],
+        [("", _folded(markup, _MARKUP_ROOM, None))],
+        tricks,
+        _sender(message),
+        [("start", f"{start}:"), ("subject and start", f"{''.join(subject.split())}:{start}")],
+        [(UNSEEN[at], unseen[at]) for at in range(len(UNSEEN)) if unseen[at]],
     )
+
+
+@cython.cfunc
+def _folded(texts: list[str], room: int, disguised: list[str] | None) -> str:
+    if not texts:
+        return ""
+    if len(texts) == 1 and len(texts[0]) <= room and texts[0].isascii():  # as most are
+        return texts[0].lower().strip()
+    room -= 2 * len(texts)  # each can gain a line end, and a space where it is cut
+    return "\n".join(within([fold(text, disguised) for text in within(texts, room)], room)).strip()
 
 
 @lru_cache(maxsize=2048)
@@ -65,7 +93,7 @@ def _is_read(name: str) -> bool:
 def _headers(message: Message) -> Section:
     fields = [field for field in message.headers if _is_read(field[0])]
     del fields[_MOST_HEADERS // 2 : max(0, len(fields) - _MOST_HEADERS // 2)]
-    values = _within([fold(value) for _, value in fields], _HEADERS_ROOM)
+    values = within([fold(value) for _, value in fields], _HEADERS_ROOM)
     return [(fields[at][0], values[at]) for at in range(len(fields))]
 
 
@@ -79,27 +107,16 @@ def _sender(message: Message) -> Section:
     return []
 
 
-def _body_and_markup(message: Message) -> tuple[str, str]:
-    texts, markup, hiding = [], [], Hiding()
-    for kind, details, text, shown in message.parts:
-        markup.append(f"{kind} {details}")
-        if shown and text:
-            if kind == "text/html":
-                text, tags = render(text, hiding)
-                markup.append(tags)
-            texts.append(text)
-    room = _BODY_ROOM - 2 * len(texts)  # each can gain a line end, and a space where it is cut
-    body = "\n".join(_within([fold(text) for text in _within(texts, room)], room))
-    return body, fold("\n".join(_within(markup, _MARKUP_ROOM)))[:_MARKUP_ROOM]
-
-
-@cython.cfunc
-def _within(texts: list[str], budget: int) -> list[str]:
-    """Cut texts to a budget, keeping both ends of each: filler in front must not hide what follows."""
-    if sum(map(len, texts)) <= budget:
-        return texts
-    texts = [" ".join(text.split()) for text in texts]
+def _client(message: Message) -> Section:
+    if not (origin := outsider(message)):
+        return []
+    helo, name, address = [each.lower() for each in origin]
+    network = ":".join(address.split(":")[:3]) if ":" in address else address.rpartition(".")[0]
+    domain = name.partition(".")[2] if name.count(".") > 1 else name
     return [
-        text if len(text) <= share else f"{text[: share // 2]} {text[len(text) - share // 2 :]}"
-        for text, share in zip(texts, fair_shares(list(map(len, texts)), budget), strict=True)
+        ("address", address),
+        ("network", network),
+        ("name", name or "none"),
+        ("domain", domain),
+        ("helo", helo[:255]),
     ]

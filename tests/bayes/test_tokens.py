@@ -9,8 +9,9 @@ import spamd
 from spamd.bayes.features import Extractor
 from spamd.bayes.fields import FIELDS, Field
 from spamd.bayes.folding import fold
-from spamd.bayes.methods import METHODS, WHOLE_SHARE
+from spamd.bayes.methods import METHODS
 from spamd.bayes.model import Model
+from spamd.bayes.shares import WHOLE_SHARE
 from spamd.bayes.tokens import WORDS, text_parse, words_of
 from spamd.mail.message import Message, Part, read_message
 from tests.support.learning import EXTRACTOR, word_key
@@ -31,7 +32,7 @@ def test_the_loop_agrees_with_the_rule():
         text = "".join(chance.choices(alphabet, k=chance.randrange(60)))
         words = text_parse(fold(text))
         assert words_of(text) == words
-        keys, occurrences = extractor.features(Message([], "", [Part("text/plain", "", text, True)]))
+        keys, occurrences, *_ = extractor.features(Message([], "", [Part("text/plain", "", text, True)]))
         assert dict(zip(keys.tolist(), occurrences.tolist(), strict=True)) == Counter(
             word_key(word, extractor) for word in words
         )
@@ -56,7 +57,7 @@ def test_fields_and_shares():
         message("Buy it now!", "Big sale", headers="X-Mailer: Bulk Mail\nX-Spam-Flag: YES\nStatus: RO\n")
     )
     names = set(EXTRACTOR.names(read).values())
-    assert len({field for field, _ in names}) == 13
+    assert len({field for field, _ in names}) == 15
     assert {("header pair", "x-mailer: bulk mail"), ("subject word", "sale"), ("body chunk", "now!")} <= names
     assert {text for field, text in names if field == "body pair"} == {"buy it now"}
     assert not any("x-spam" in text or "status" in text for _, text in names)
@@ -76,13 +77,16 @@ def test_stop_words():
 
 def test_a_new_field_needs_only_its_declaration():
     fields = [*FIELDS, Field("markup pair", "markup", WORDS, pairs=True)]
-    extractor, read = Extractor(fields, METHODS["weighted"].share_out), read_message(message())
+    extractor, read = Extractor(fields, METHODS["set"].share_out), read_message(message())
     assert set(extractor.names(read).values()) - set(EXTRACTOR.names(read).values()) == {("markup pair", "text/plain")}
     assert sorted(extractor.features(read).keys) == sorted(extractor.names(read))
 
 
 def test_folding_in_stretches_equals_folding_the_whole():
-    chance, alphabet = random.Random(2), [*"aZ. \nÉжЖ…ﬁＡ\u0301\u200b\u00a0\u1100\u1161😀", "plain words " * 3]
+    chance, alphabet = (
+        random.Random(2),
+        [*"aZ. \n…ﬁＡ\u200b\u00a0\u1100\u1161😀", "pe\u0301rez", " жЖ ", "plain words " * 3],
+    )
     for _ in range(2000):
         text = "".join(chance.choices(alphabet, k=chance.randrange(12)))
         assert fold(text) == unicodedata.normalize("NFKC", text).lower().replace("\u200b", "")

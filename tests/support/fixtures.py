@@ -27,10 +27,11 @@ MAIL = sorted((ROOT / "fixtures/mail").glob("*.eml"))
 RECORD = ROOT / "fixtures/tokenizer.json"
 RAISE_IT = "stored messages would get other features: raise TOKENIZER_VERSION, then run `make fixtures`"
 
-_TOKENIZER = ("bayes/features", "bayes/fields", "bayes/folding", "bayes/sections", "bayes/tokens")
-_TOKENIZER += ("mail/css", "mail/hiding", "mail/html", "mail/verdicts")
+_TOKENIZER = """bayes/disguises bayes/features bayes/fields bayes/folding bayes/lookalikes bayes/normal bayes/sections
+    bayes/shares bayes/tokens mail/calendar mail/css mail/hiding mail/html mail/origin mail/reading mail/references
+    mail/tags mail/verdicts"""
 _WORDS = """a to the Sale! x.y 42 snake_case it's café STRAßE İ ΟΔΟΣ жук
-    北京天安门 ありがとう สวัสดี ﬁne ＦＲＥＥ e\u0301 \u200b
+    北京天安门 ありがとう สวัสดี ﬁne ＦＲＥＥ e\u0301 \u200b vіаgrа ꜰʀᴇᴇ \u202e
     \U0001f600 \0 \xa0 &amp; &#x41; &eacute & < > [SPAM] Re:"""
 _TAGS = """p /p div /div b /b td br img li style /style title /title script /script !-- made-up font /font a /a ?xml"""
 _STYLES = """display:none display:block opacity:0 opacity:.5 font-size:0 font-size:2pt font-size:3px font:0/0 color:#fff
@@ -73,14 +74,14 @@ def _digest(messages):
     extractors, digest = [Model(method, None).extractor for method in METHODS], xxhash.xxh3_64()
     for message in messages:
         for extractor in extractors:
-            digest.update(repr(sorted(zip(*extractor.features(message), strict=True))).encode())
+            digest.update(repr(sorted(zip(*extractor.features(message)[:2], strict=True))).encode())
     return digest.hexdigest()
 
 
 def _digest_of_tables():
     """Of every number and string in the source: no sample can hold each word of a table, or lie at each limit."""
     constants = set()
-    for module in _TOKENIZER:
+    for module in _TOKENIZER.split():
         nodes = list(ast.walk(ast.parse((ROOT / f"spamd/{module}.py").read_text())))
         docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
         values = [node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]

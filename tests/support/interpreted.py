@@ -15,6 +15,7 @@ _MODULES = (
     "bayes.methods",
     "bayes.model",
     "bayes.tokens",
+    "bayes.views",
     "mail.message",
     "mail.raw",
 )
@@ -61,6 +62,7 @@ def results(code, data):
             features,
             code.features.owned(features, "a@example.org"),
             counts.buffer.tobytes(),
-            model.method.score(counts, features, slots),
+            evidence := model.method.evidence(counts, features, slots),
+            code.views.deciding_view(features, evidence),
         ]
     return found
