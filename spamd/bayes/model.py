@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 
 import xxhash
 
-from spamd.bayes.arrays import Integers
 from spamd.bayes.counts import Counts
 from spamd.bayes.features import Extractor, Features, owned
 from spamd.bayes.fields import TOKENIZER_VERSION
-from spamd.bayes.methods import METHODS
+from spamd.bayes.methods import METHODS, Evidence
 from spamd.bayes.verdict import USUAL_SPAM_SHARE, Judgement, Policy, log_odds_of
+from spamd.bayes.views import deciding_view
 from spamd.users import SITE
 
 
@@ -29,18 +29,21 @@ class Model:
 
     def judging(self, counts: Counts, features: Features) -> Callable[[str], Judgement]:
         """From an owner to the judgement. The site's part is worked out once for all of them."""
-        site_score, shift = self.score(counts, features), self.prior_shift(counts)
+        site, shift = self.evidence(counts, features), self.prior_shift(counts)
+        for_site = deciding_view(features, site)
 
         def judge(owner: str) -> Judgement:
-            own_score = self.score(counts, owned(features, owner)) if owner and self.method.heeds_weights else 0.0
+            view = for_site
+            if owner and self.method.heeds_weights:
+                view = deciding_view(features, site, self.evidence(counts, owned(features, owner)))
             # Neither the share of spam nor one user's lessons can make a rejection likelier.
-            at_most = self.log_odds(counts, site_score + min(0.0, own_score))
-            return self.policy.judge(self.log_odds(counts, site_score + own_score) + shift, counts.lessons, at_most)
+            at_most = self.log_odds(counts, min(view.score, for_site.score))
+            return self.policy.judge(self.log_odds(counts, view.score) + shift, counts.lessons, at_most, view.name)
 
         return judge
 
-    def score(self, counts: Counts, features: Features) -> float:
-        return self.method.score(counts, features, counts.find(features.keys))
+    def evidence(self, counts: Counts, features: Features) -> Evidence:
+        return self.method.evidence(counts, features, counts.find(features.keys))
 
     def log_odds(self, counts: Counts, score: float) -> float:
         """At the usual share of spam."""
@@ -50,8 +53,3 @@ class Model:
     def prior_shift(self, counts: Counts) -> float:
         """What the site's own share of spam adds to the log-odds."""
         return log_odds_of(counts.spam_share) - log_odds_of(USUAL_SPAM_SHARE) if self.method.heeds_weights else 0.0
-
-    def points(self, counts: Counts, features: Features, slots: Integers) -> list[float]:
-        """Each feature's term in the log-odds."""
-        slope, _ = self.method.curve(counts)
-        return [slope * term for term in self.method.evidence(counts, features, slots)]

@@ -26,6 +26,7 @@ class Judgement(NamedTuple):
     probability: float
     score: float  # SpamAssassin's points
     rejectable: bool = False
+    view: str = ""  # the one that decided
 
 
 UNSCORED = Judgement("unscored", 0.5, 0.0)
@@ -49,16 +50,16 @@ class Policy:
     def _score(self, log_odds: float) -> float:
         return log_odds - self.tag_log_odds + REQUIRED_SCORE
 
-    def judge(self, log_odds: float, lessons: tuple[int, int], at_most: float = math.inf) -> Judgement:
+    def judge(self, log_odds: float, lessons: tuple[int, int], at_most: float = math.inf, view: str = "") -> Judgement:
         """For a rejection, the log-odds count for no more than `at_most`."""
         probability = sigmoid(log_odds)
         score = self._score(log_odds)
         if min(lessons) < self.min_lessons:
-            return Judgement("untrained", probability, score)
+            return Judgement("untrained", probability, score, False, view)
         if score < REQUIRED_SCORE:
-            return Judgement("unsure" if log_odds > 0 else "ham", probability, score)
+            return Judgement("unsure" if log_odds > 0 else "ham", probability, score, False, view)
         is_sure = sigmoid(min(log_odds, at_most)) >= self.reject_threshold
-        return Judgement("spam", probability, score, is_sure and min(lessons) >= self.min_lessons_to_reject)
+        return Judgement("spam", probability, score, is_sure and min(lessons) >= self.min_lessons_to_reject, view)
 
     def still_needed(self, lessons: tuple[int, int]) -> str:
         """What training is missing before there are verdicts; empty if none."""

@@ -8,8 +8,8 @@ from spamd.bayes.verdict import sigmoid
 FULL_WEIGHT = 1 << 16
 UNREVIEWED_WEIGHT = FULL_WEIGHT // 4
 
-# Chosen by replaying the four public sets forwards, backwards, and with 3% of the labels flipped.
-_MARGIN = 2.0
+# Chosen by replaying public sets in several orders, and with 3% of the labels flipped.
+_MARGIN = 1.0
 _DOUBT = 0.1  # with half of this and of the prior: 7% fewer ranking errors on clean labels, 3 times more on flipped
 
 # Chosen at the simulated site on spamassassin, enron1 and enron4.

@@ -12,7 +12,6 @@ from spamd.cli.output import printable, warn
 from spamd.filter.decision import Knowledge, decide
 from spamd.learning.opening import for_judging, users_for
 from spamd.mail.identity import identity_of
-from spamd.mail.message import read_message
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.found import Mail
 from spamd.mailboxes.given import sources
@@ -32,7 +31,7 @@ def check(paths: tuple[str, ...], as_json: bool, user: str, **flags: Flags) -> i
         known = Knowledge(model, counts, users_for(store, user, warn))
 
         def lines(mail: Mail, _: Source) -> list[str]:
-            message = read_message(mail.raw)
+            message = mail.read()
             decision = decide(None, message, known, settings, user)
             return [_line(mail.source, identity_of(message) if as_json else "", decision.judgement)]
 
@@ -44,8 +43,8 @@ def check(paths: tuple[str, ...], as_json: bool, user: str, **flags: Flags) -> i
 
 def _line(source: str, identity: str, judgement: Judgement) -> str:
     """In JSON if there is an identity."""
-    verdict, probability, score, _ = judgement
+    verdict, probability, score, *_ = judgement
     if not identity:
         return f"{verdict:9} {probability:.4f} {score:6.1f}  {printable(source)}\n"
     fields = {"source": source, "identity": identity, "verdict": verdict, "probability": probability, "score": score}
-    return json.dumps(fields) + "\n"
+    return json.dumps(fields | {"view": judgement.view}) + "\n"

@@ -60,7 +60,7 @@ def evaluate(
     _show(plan, settings, runs)
     if scores:
         with open(scores, "w", encoding="utf-8") as file:
-            for name, label, (verdict, probability, score, _) in runs[settings.method]:
+            for name, label, (verdict, probability, score, *_) in runs[settings.method]:
                 file.write(f"{printable(name)}\t{LABELS[label]}\t{score!r}\t{probability!r}\t{verdict}\n")
     if plot:
         draw(runs, policy_for(settings), plot)

@@ -1,5 +1,7 @@
 """`spamd explain` and `words`."""
 
+import textwrap
+
 import click
 
 from spamd import values
@@ -10,7 +12,6 @@ from spamd.cli.output import say, table, warn
 from spamd.inspection.explain import Explanation, explanation
 from spamd.inspection.words import Counted, of_word, strongest
 from spamd.learning.opening import for_judging, users_for
-from spamd.mail.message import read_message
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.given import require
 
@@ -32,15 +33,27 @@ def explain(path: str, top: int, user: str, **flags: Flags) -> int:
         for number, mail in enumerate(failures.without(Source(path).read())):
             if number:
                 say()
-            found = explanation(store, read_message(mail.raw), users, user)
-            verdict, probability, score, _ = found.judgement
+            found = explanation(store, mail.read(), users, user)
+            verdict, probability, score, *_ = found.judgement
             say(f"{mail.source}: {verdict}, probability {probability:.4f}, score {score:.1f}")
             if found.owner:
                 say(f'Judged for {found.owner}. In a field marked "own", only that user\'s lessons count')
             if needed := store.model.policy.still_needed(store.counts.lessons):
                 say(f"The model {needed}")
+            _say_view(found)
             _say_clues(found, top)
     return failures.status
+
+
+def _say_view(found: Explanation) -> None:
+    if not found.view.text:
+        say("Decided by the whole message")
+        return
+    say(
+        f"Decided by the view {found.view.name!r}, less a margin of {found.margin:.1f}."
+        f" The whole message scores {found.whole:.1f}"
+    )
+    say(f"That view reads: {textwrap.shorten(found.quoted, 4 * _WIDTH, placeholder=' ...')}")
 
 
 def _say_clues(found: Explanation, top: int) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spamd.bayes.arrays import Integers
 from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.features import Features, owned
-from spamd.bayes.methods import WHOLE_SHARE
+from spamd.bayes.shares import WHOLE_SHARE
 from spamd.learning.store import Store
 from spamd.mail.message import Message
 
@@ -55,7 +55,7 @@ def strongest(store: Store, top: int, owner: str) -> dict[str, list[tuple[str, C
         some = np.asarray(counts.entries(start, start + _SLOTS_AT_ONCE)[0])
         keys.frombytes(some[np.isin(some >> 56, [*map(store.model.extractor.number_of, fields)])].tobytes())
     alike = owned(_alike(keys), owner) if owner else _alike(keys)
-    points = np.asarray(store.model.method.evidence(counts, alike, counts.find(alike.keys)))
+    points = np.asarray(store.model.method.evidence(counts, alike, counts.find(alike.keys)).ratios)
     order = np.lexsort((np.asarray(keys), points))
     sides = {
         "spam": [at for at in order[::-1][:top] if points[at] > 0],

@@ -33,7 +33,7 @@ class FeatureCache:
 
 
 def _size(text: bytes, features: Features) -> int:
-    return len(text) + 10 * len(features.keys) + 400
+    return len(text) + 10 * len(features.keys) + 8 * len(features.unseen) + 6 * len(features.members) + 900
 
 
 class Edit:

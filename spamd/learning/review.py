@@ -8,7 +8,7 @@ import secrets
 import time
 
 from spamd.bayes.counts import HAM, SPAM, Counts
-from spamd.bayes.methods import WHOLE_SHARE
+from spamd.bayes.shares import WHOLE_SHARE
 from spamd.learning.edit import Edit
 from spamd.learning.sample import fitted_curve
 from spamd.learning.store import Store
@@ -37,9 +37,9 @@ def _is_contradicted(edit: Edit, correction: Lesson) -> bool:
     """Whether a message much like it has since been taught with the other label."""
     rivals = [later.identity for later in edit.ledger.heaviest_rivals(correction, _RIVALS)]
     edit.fetch(rivals)
-    shares = dict(zip(*edit.features(correction.identity), strict=True))
+    shares = dict(zip(*edit.features(correction.identity)[:2], strict=True))
     for rival in map(edit.features, rivals):
-        if sum(shares.get(key, 0) * share for key, share in zip(*rival, strict=True)) > _ALIKE * WHOLE_SHARE**2:
+        if sum(shares.get(key, 0) * share for key, share in zip(*rival[:2], strict=True)) > _ALIKE * WHOLE_SHARE**2:
             return True
     return False
 

@@ -13,7 +13,7 @@ from spamd.learning.weighing import Weighing
 from spamd.ledger.lesson import Fate, Kind, Lesson
 from spamd.mail.delivery import aliases_of
 from spamd.mail.identity import former_identity, identity_of
-from spamd.mail.message import Message, read_message
+from spamd.mail.message import Message
 from spamd.mailboxes.found import Mail
 from spamd.users import SITE
 
@@ -58,7 +58,7 @@ class Outcome(NamedTuple):
 
 def study(mail: Mail, extractor: Extractor, owner: str = SITE, *, former: bool = True) -> Study:
     """`former` can be false if the ledger has nothing from release 0.1."""
-    message = read_message(mail.raw)
+    message = mail.read()
     old = former_identity(mail.delivered or mail.raw) if former and len(mail.raw) < _LARGE else ""
     aliases = aliases_of(mail.trail, mail.raw, owner) if owner else ""
     return Study(identity_of(message), message.pack(), extractor.features(message), old, owner, aliases)
@@ -66,7 +66,7 @@ def study(mail: Mail, extractor: Extractor, owner: str = SITE, *, former: bool =
 
 def work_of(study: Study) -> int:
     """Its share of BATCH_WORK."""
-    return 300 + len(study.features.keys)
+    return 300 + len(study.features.keys) + len(study.features.unseen)
 
 
 def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = False) -> list[Outcome]:

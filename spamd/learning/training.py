@@ -129,7 +129,7 @@ class Training:
         odds = []
         for at in account.waiting[:: len(account.waiting) // _SAMPLE + 1]:
             features = self._fetched(aside, at).study.features
-            score = model.log_odds(counts, model.score(counts, features))
+            score = model.log_odds(counts, model.evidence(counts, features).score)
             odds.append(score if label == "ham" else -score)
         return statistics.median_low(odds)
 

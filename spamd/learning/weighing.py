@@ -7,10 +7,13 @@ from functools import cached_property
 from spamd.bayes.arrays import Integers
 from spamd.bayes.counts import HAM, SPAM, Counts
 from spamd.bayes.features import Features, owned
+from spamd.bayes.methods import Evidence
 from spamd.bayes.model import Model
+from spamd.bayes.views import deciding_view
 from spamd.bayes.weights import FULL_WEIGHT, UNREVIEWED_WEIGHT, Reweighing, Weights, own_weight, site_weight
 from spamd.ledger.lesson import Lesson
 from spamd.mail.message import Message
+from spamd.users import SITE
 
 # How far past the threshold a correction puts its message, in log-odds. Near copies score lower than it does.
 _CLEARANCE = 3.0
@@ -26,7 +29,9 @@ _NEGLIGIBLE = FULL_WEIGHT // 200
 
 
 def site_weights(lesson: Lesson) -> Weights:
-    return Weights(lesson.weight, lesson.weight - lesson.spared, lesson.weight + (0 if lesson.owner else lesson.extra))
+    extra = 0 if lesson.owner else lesson.extra
+    particular = min(extra, _MOST_EXTRA)
+    return Weights(lesson.weight, lesson.weight - lesson.spared, lesson.weight + particular, 0, extra - particular)
 
 
 def own_weights(lesson: Lesson) -> Weights | None:
@@ -50,35 +55,41 @@ class Weighing:
         """`counted` are the copies as they stand in the counts."""
         self._model, self._counts, self._found, self._text = model, counts, found, text
         self._counted = {lesson.owner: lesson for lesson in counted}
-        self._own: dict[str, tuple[Features, Integers, float]] = {}
+        self._own: dict[str, tuple[Features, Integers, Evidence]] = {}
 
     @cached_property
-    def _site_score(self) -> float:
-        return self._site_score_with([])
+    def _site(self) -> Evidence:
+        return self._site_with([])
 
-    def _site_score_with(self, copies: Sequence[Lesson]) -> float:
+    def _site_with(self, copies: Sequence[Lesson]) -> Evidence:
         changes = []
         for lessons, is_new in ((self._counted.values(), False), (copies, True)):
             for lesson in lessons:
                 if lesson.label is not None and any(weights := site_weights(lesson)):
                     changes.append(Reweighing(lesson.label, *((None, weights) if is_new else (weights, None))))
-        return self._model.method.score(self._counts, *self._found, changes)
+        return self._model.method.evidence(self._counts, *self._found, changes)
 
-    def _own_score_with(self, owner: str, features: Features, slots: Integers, copy: Lesson | None) -> float:
+    def _own_with(self, owner: str, features: Features, slots: Integers, copy: Lesson | None) -> Evidence:
         changes = []
         if (old := self._counted.get(owner)) and old.label is not None:
             changes.append(Reweighing(old.label, own_weights(old), None, is_own=True))
         if copy and copy.label is not None:
             changes.append(Reweighing(copy.label, None, own_weights(copy), is_own=True))
-        return self._model.method.score(self._counts, features, slots, changes)
+        return self._model.method.evidence(self._counts, features, slots, changes)
 
-    def score(self, owner: str) -> float:
-        """Of the message for that owner, with its copies left out."""
+    def _of_owner(self, owner: str) -> Evidence | None:
         if owner and owner not in self._own:
             features = owned(self._found[0], owner)
             slots = self._counts.find(features.keys)
-            self._own[owner] = features, slots, self._own_score_with(owner, features, slots, None)
-        return self._site_score + (self._own[owner][2] if owner else 0.0)
+            self._own[owner] = features, slots, self._own_with(owner, features, slots, None)
+        return self._own[owner][2] if owner else None
+
+    def _final(self, site: Evidence, own: Evidence | None = None) -> float:
+        return deciding_view(self._found[0], site, own).score
+
+    def score(self, owner: str) -> float:
+        """The final one of the message for that owner, with its copies left out."""
+        return self._final(self._site, self._of_owner(owner))
 
     def weighed(self, copies: Sequence[Lesson], owners: Collection[str]) -> list[Lesson]:
         """All with their part in the site's weight. Those of `owners` also get their score and their own weights."""
@@ -95,7 +106,8 @@ class Weighing:
             side = [each for each in voters if each.label == label]
             first = min(side, key=lambda each: (each.kind == "settled", each.owner))
             is_rescue = label == HAM and first.kind == "correction"
-            weight = site_weight(towards(first, self._site_score), is_rescue=is_rescue) * len(side) // len(voters)
+            # By the whole message, which is what it teaches. By its final score, ranking errors rose by a tenth.
+            weight = site_weight(towards(first, self._site.score), is_rescue=is_rescue) * len(side) // len(voters)
             if label == SPAM and len(side) == 1 and first.owner and (first.is_overruling or first.fate == "tagged"):
                 weight = self._on_one_users_word(first, weight)
             weights[first.owner] = first.weight if abs(weight - first.weight) < _NEGLIGIBLE else weight
@@ -109,11 +121,12 @@ class Weighing:
 
     def _on_one_users_word(self, spam: Lesson, weight: int) -> int:
         """A newsletter may be only unwanted. One user can bring it near the site's threshold, but not past it."""
-        if not weight or self._clearance(spam, self._site_score) >= 0 or not _is_subscription(self._text):
+        if not weight or self._clearance(spam, self.score(SITE)) >= 0 or not _is_subscription(self._text):
             return weight
 
         def is_too_much(tried: int) -> bool:
-            return self._clearance(spam, self._site_score_with([spam._replace(weight=tried, spared=0)])) > -_SHORT_OF_IT
+            score = self._final(self._site_with([spam._replace(weight=tried, spared=0)]))
+            return self._clearance(spam, score) > -_SHORT_OF_IT
 
         return _least(weight, is_too_much) * 4 // 5 if is_too_much(weight) else weight
 
@@ -126,20 +139,21 @@ class Weighing:
             return lesson
         if not owner:
             return self._cleared_for_the_site(lesson)
-        site_score, (features, slots, _) = self._site_score_with(copies), self._own[owner]
+        site, (features, slots, _) = self._site_with(copies), self._own[owner]
 
         def is_clear(further: float, tried: Lesson) -> bool:
-            return self._is_clear(lesson, site_score + self._own_score_with(owner, features, slots, tried), further)
+            return self._is_clear(lesson, self._final(site, self._own_with(owner, features, slots, tried)), further)
 
         # Each would do by itself: the next message may have only the same sender, or only much of the same text.
-        further, bare = _OVERSHOOT * max(0.0, -self._clearance(lesson, site_score)), lesson._replace(own=0, extra=0)
+        further = _OVERSHOOT * max(0.0, -self._clearance(lesson, self._final(site)))
+        bare = lesson._replace(own=0, extra=0)
         extra = _least(_MOST_OWN_EXTRA, lambda tried: is_clear(further, lesson._replace(extra=tried)))
         sender = _least(_MOST_FOR_SENDER, lambda tried: is_clear(0.0, bare._replace(sender=tried)))
         return lesson._replace(extra=max(extra, lesson.extra), sender=sender)
 
     def _cleared_for_the_site(self, lesson: Lesson) -> Lesson:
         def is_clear(tried: Lesson) -> bool:
-            return self._is_clear(tried, self._site_score_with([tried]))
+            return self._is_clear(tried, self._final(self._site_with([tried])))
 
         def heavier(more: int) -> Lesson:
             return lesson._replace(weight=lesson.weight + more, spared=lesson.spared + more)
@@ -147,7 +161,13 @@ class Weighing:
         lesson = lesson._replace(extra=_least(_MOST_EXTRA, lambda tried: is_clear(lesson._replace(extra=tried))))
         # A message with hardly any text has too little that is particular. One with nothing of its own is given up.
         whole = heavier(_least(_MOST_EXTRA, lambda more: is_clear(heavier(more))))
-        return whole if whole == lesson or is_clear(whole) else lesson
+        if whole == lesson or is_clear(whole):
+            return whole
+        if not self._found[0].unseen:
+            return lesson
+        # Unseen text is never learned, so if that decides, the weight must go to this one message.
+        more = _least(_MOST_FOR_SENDER, lambda tried: is_clear(lesson._replace(extra=_MOST_EXTRA + tried)))
+        return lesson._replace(extra=_MOST_EXTRA + more)
 
     def _clearance(self, lesson: Lesson, score: float) -> float:
         """How far that score is on the lesson's side, in log-odds."""
