@@ -132,7 +132,7 @@ def unmasked(text: str) -> tuple[str, bool]:
     if survey.is_overmarked:
         plain = "".join(map(_bare, plain))
         survey = _Survey(plain)
-    has_mixed = any([end - start > 2 for start, end in survey.mixed])  # shorter ones may be units, such as μm
+    has_mixed = any(end - start > 2 for start, end in survey.mixed)  # shorter ones may be units, such as μm
     if not has_mixed and len(survey.whole) < _WHOLE_FOR_A_MIXED * (survey.genuine + 1):
         return plain, is_disguised
     words = [plain[start:end] for start, end in survey.mixed]

@@ -8,6 +8,7 @@ import secrets
 import time
 
 from spamd.bayes.counts import HAM, SPAM, Counts
+from spamd.bayes.fields import TOKENIZER_VERSION
 from spamd.bayes.shares import WHOLE_SHARE
 from spamd.learning.edit import Edit
 from spamd.learning.sample import fitted_curve
@@ -28,6 +29,8 @@ _ALIKE = 0.5  # cosine of two messages' shares
 
 
 def owe(edit: Edit, counts: Counts, lessons: int) -> None:
+    if lessons and edit.head.tokenizer < TOKENIZER_VERSION:  # every weight and score is of other features
+        edit.head, lessons = edit.head._replace(tokenizer=TOKENIZER_VERSION), lessons + sum(counts.lessons)
     if lessons:
         owed = max(edit.head.owed, _AT_LEAST) + _FOR_EACH * lessons
         edit.head = edit.head._replace(owed=min(owed, max(1, _MOST_PASSES * sum(counts.lessons))))
@@ -70,9 +73,10 @@ class Review:
         return head.owed > 0 and not taken
 
     def adopt(self) -> bool:
-        """Owe a review of the lessons that a textbook method learned: they have no weight of their own yet."""
+        """Owe a review of lessons that a textbook method learned, or an earlier release: their weights do not fit."""
         store = self._store
-        if not (store.model.method.heeds_weights and store.local.has_unscored()):
+        is_stale = any(store.counts.lessons) and store.local.head().tokenizer < TOKENIZER_VERSION
+        if not (store.model.method.heeds_weights and (is_stale or store.local.has_unscored())):
             return False
         with store.editing() as edit:
             owe(edit, store.counts, sum(store.counts.lessons))

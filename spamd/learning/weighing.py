@@ -20,7 +20,7 @@ _CLEARANCE = 3.0
 # For its owner it goes further, by so many times the site's error: mail that shares a third of it then follows.
 _OVERSHOOT = 2.0
 _SHORT_OF_IT = 0.5  # log-odds
-_LEAST = FULL_WEIGHT // 128
+_LEAST = FULL_WEIGHT // 4096
 _MOST_EXTRA, _MOST_OWN_EXTRA, _MOST_FOR_SENDER = 40 * FULL_WEIGHT, 2000 * FULL_WEIGHT, 20 * FULL_WEIGHT
 _AMONG_MANY = ("bulk", "settled")  # the other kinds are taught alone
 # One good message says little about its markup, which all mail from the same tools has too.
@@ -108,9 +108,10 @@ class Weighing:
             is_rescue = label == HAM and first.kind == "correction"
             # By the whole message, which is what it teaches. By its final score, ranking errors rose by a tenth.
             weight = site_weight(towards(first, self._site.score), is_rescue=is_rescue) * len(side) // len(voters)
+            weight = first.weight if abs(weight - first.weight) < _NEGLIGIBLE else weight
             if label == SPAM and len(side) == 1 and first.owner and (first.is_overruling or first.fate == "tagged"):
                 weight = self._on_one_users_word(first, weight)
-            weights[first.owner] = first.weight if abs(weight - first.weight) < _NEGLIGIBLE else weight
+            weights[first.owner] = weight
         found = []
         for each in copies:
             weight = weights.get(each.owner, 0)

@@ -77,9 +77,9 @@ class Ledger:
 
     def head(self) -> Head:
         self._has_estimates = self._has_estimates or self.database.has_table("estimates")
-        columns = "*, (SELECT spam_share FROM estimates)" if self._has_estimates else "*"
+        tables = "heads, estimates" if self._has_estimates else "heads"
         try:
-            rows = self.database.query(f"SELECT {columns} FROM heads ORDER BY revision DESC LIMIT 1")
+            rows = self.database.query(f"SELECT * FROM {tables} ORDER BY revision DESC LIMIT 1")
         except LedgerError:
             self._has_estimates = False  # the database may have been restored to an earlier format
             raise
@@ -215,9 +215,11 @@ class Ledger:
         """A replica's head can go back, after its database was restored."""
         query = self.database.query
         query("DELETE FROM heads WHERE revision >= ?", head.revision)
-        *row, spam_share = head
+        row, estimates = head[:-2], head[-2:]
         query(f"INSERT INTO heads VALUES {placeholders(row)}", *row)
-        query("UPDATE estimates SET spam_share = ? WHERE spam_share != ?", spam_share, spam_share)
+        query(
+            "UPDATE estimates SET spam_share = ?, tokenizer = ? WHERE spam_share != ? OR tokenizer != ?", *estimates * 2
+        )
         if head.revision % PRUNE_EVERY == 0:
             self._prune(head)
 

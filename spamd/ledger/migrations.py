@@ -89,7 +89,14 @@ def _to_format_3(database: Database) -> list[str]:
     ]
 
 
-_MIGRATIONS = (_to_format_1, _to_format_2, _to_format_3)
+def _to_format_4(database: Database) -> list[str]:
+    return [
+        *([_IMPATIENT] if database.dialect == "postgresql" else []),
+        "ALTER TABLE estimates ADD COLUMN tokenizer BIGINT NOT NULL DEFAULT 0",
+    ]
+
+
+_MIGRATIONS = (_to_format_1, _to_format_2, _to_format_3, _to_format_4)
 FORMAT = len(_MIGRATIONS)
 
 

@@ -60,7 +60,7 @@ def test_train_check_forget(tmp_path, boxes):
     lines = checked(state, folder, "--workers=2", tmp_path / "spam")
     assert lines == checked(state, "--workers=1", folder, tmp_path / "spam")
     assert [line["verdict"] for line in lines] == ["ham", "spam"] * 350 + ["spam"] * 300
-    assert list(lines[-1]) == ["source", "identity", "verdict", "probability", "score"]
+    assert list(lines[-1]) == ["source", "identity", "verdict", "probability", "score", "view"]
     assert lines[-1]["source"] == f"{tmp_path}/spam#300"
     assert spamd("check", "--state", state, "-", input=synthetic("spam", 1)).stdout.startswith("spam ")
     assert spamd("forget", "--state", state, *boxes[1::2]).stdout.startswith("600 forgotten")

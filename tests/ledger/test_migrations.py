@@ -48,7 +48,7 @@ class Site:
         spamd("train", "--spam", "-", *self.flags, input=synthetic("ham", 0), program=released)
         spamd("forget", "-", *self.flags, input=synthetic("ham", 1), program=released)
         lines = spamd("check", "--json", self.probe, *self.flags, program=released).stdout.splitlines()
-        self.scores = [json.loads(line)["score"] for line in lines]
+        self.verdicts = [json.loads(line)["verdict"] for line in lines]
 
     def ledger(self):
         ledger = Ledger(PostgreSQL(self.url)) if self.url else LocalLedger(self.state / "ledger.sqlite")
@@ -57,7 +57,7 @@ class Site:
     def assert_whole(self, *flags):
         flags = flags or self.flags
         assert status_of(*flags[1:])["lessons"] == {"spam": 61, "ham": 58}
-        assert [line["score"] for line in checked(*flags[1:], self.probe)] == pytest.approx(self.scores, abs=0.01)
+        assert [line["verdict"] for line in checked(*flags[1:], self.probe)] == self.verdicts == ["spam", "ham"]
 
 
 def rows(ledger):
@@ -87,6 +87,16 @@ def test_a_kill_at_any_statement_leaves_format_1_and_the_next_start_finishes(sit
             assert status == -signal.SIGKILL and rows(ledger) == before
         lessons, texts, *_ = rows(ledger)  # the command that got through may have added its own two
         assert statement > 5 and set(lessons) >= set(before[0]) and texts == before[1] and ledger.descends_from(head)
+    site.assert_whole()
+
+
+def test_its_lessons_are_weighed_again_with_todays_features(site, hop):
+    with site.ledger() as ledger:
+        before = {lesson.score for lesson in ledger.all_lessons() if lesson.label is not None}
+    with Daemon(site.state, hop.address, *site.flags[2:]) as daemon:
+        assert daemon.wait_for("reviewed")["lessons"] >= 119
+    with site.ledger() as ledger:
+        assert before.isdisjoint(lesson.score for lesson in ledger.all_lessons())
     site.assert_whole()
 
 
