@@ -11,7 +11,7 @@ class Address(NamedTuple):
     lmtp: bool = False
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> Address:
         lmtp = text.startswith("lmtp:") and not text[5:].isdigit()
         text = text[5:] if lmtp else text
         if text.startswith(("unix:", "/")) and (path := text.removeprefix("unix:")):
@@ -35,7 +35,7 @@ class Address(NamedTuple):
         except ValueError:
             return False
 
-    def answers_at(self, other: "Address") -> bool:
+    def answers_at(self, other: Address) -> bool:
         """Whether a client of `other` would reach a server that listens here, as far as is known without DNS."""
         if (self.port, self.path) != (other.port, other.path):
             return False

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def batches[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-def portions(sized: Iterable[tuple[T, int]], most_bytes: int, most_items: int = 128) -> Iterator[list[T]]:
+def portions[T](sized: Iterable[tuple[T, int]], most_bytes: int, most_items: int = 128) -> Iterator[list[T]]:
     """From items with their sizes. A list ends with the item that fills it."""
     batch: list[T] = []
     filled = 0

@@ -5,27 +5,28 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
+lazy import multiprocessing
+lazy import signal
+lazy import threading
+lazy from concurrent.futures import Future, ProcessPoolExecutor
 
 from spamd.batches import portions
 from spamd.bayes.features import preload
 from spamd.mailboxes.files import Source
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _BATCH_BYTES = 1 << 20
 _WORTH_A_POOL = 4  # tasks
 
 
-Work = Callable[[Mail, Source], Iterable[T]]
+type Work[T] = Callable[[Mail, Source], Iterable[T]]
 _Task = tuple[Source, Found | None]  # a small file is read by the process that works on it
 
 _work: Callable[[Any], Any]  # inherited through the fork
 
 
-def each_message(
+def each_message[T](
     sources: Iterable[Source], work: Work[T], processes: int
 ) -> Iterator[tuple[T | Unreadable | LeftOut, Source]]:
     """In the order of the sources."""
@@ -34,7 +35,7 @@ def each_message(
             yield result, batch[at][0]
 
 
-def each_result(work: Callable[[T], R], tasks: Iterable[T], processes: int) -> Iterator[tuple[T, R]]:
+def each_result[T, R](work: Callable[[T], R], tasks: Iterable[T], processes: int) -> Iterator[tuple[T, R]]:
     """In the order of the tasks. They and the results are pickled; `work` is not."""
     tasks = iter(tasks)
     first = list(islice(tasks, _WORTH_A_POOL))
@@ -43,10 +44,7 @@ def each_result(work: Callable[[T], R], tasks: Iterable[T], processes: int) -> I
     return _pooled(work, chain(first, tasks), processes)
 
 
-def _pooled(work: Callable[[T], R], tasks: Iterator[T], processes: int) -> Iterator[tuple[T, R]]:
-    import multiprocessing
-    from concurrent.futures import Future, ProcessPoolExecutor
-
+def _pooled[T, R](work: Callable[[T], R], tasks: Iterator[T], processes: int) -> Iterator[tuple[T, R]]:
     global _work
     _work = work
     preload()
@@ -66,10 +64,6 @@ def _do(task: Any) -> Any:
 
 
 def _follow_parent() -> None:
-    import multiprocessing
-    import signal
-    import threading
-
     def leave_with_it() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

@@ -33,7 +33,7 @@ class Users(NamedTuple):
     reached: dict[str, list[str]]  # for each owner and each alias, the owners who get its mail
 
     @classmethod
-    def of(cls, deliveries: Iterable[tuple[str, str, float]]) -> "Users":
+    def of(cls, deliveries: Iterable[tuple[str, str, float]]) -> Users:
         """From each owner's lessons: the owner, the aliases by which the message came, and when."""
         owners, last = set(), defaultdict[str, dict[str, float]](dict)
         for owner, aliases, moment in deliveries:

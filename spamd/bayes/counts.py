@@ -71,7 +71,7 @@ class Counts:
         self._changed_cells, self._changed_held = bytearray(self.size // 256 + 1), bytearray(self.size // 256 + 1)
 
     @classmethod
-    def create(cls, zeroed: mmap.mmap | bytearray, size: int, salt: int) -> "Counts":
+    def create(cls, zeroed: mmap.mmap | bytearray, size: int, salt: int) -> Counts:
         """The salt keeps a sender from choosing words that all have one home."""
         head = memoryview(zeroed)[:HEADER_BYTES].cast("Q")
         head[_FORMAT], head[_SIZE], head[_SALT] = _MAGIC, size, salt | 1
@@ -215,7 +215,7 @@ class Counts:
         self._head[_TOTALS + label] += total
 
     @cython.locals(old=Narrow, new=Narrow, my_amounts=ReadNarrow, my_held=ReadNarrow, amounts=Narrow, held=Narrow)
-    def move_into(self, empty: "Counts") -> None:
+    def move_into(self, empty: Counts) -> None:
         """These counts are of no use afterwards. Features that no lesson holds any more are left behind."""
         my_amounts, my_held, amounts, held = self._amounts, self._held, empty._amounts, empty._held
         for start in range(0, self.size, 4096):

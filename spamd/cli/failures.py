@@ -2,12 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from spamd.cli.output import warn
 from spamd.mailboxes.found import LeftOut, Unreadable
-
-T = TypeVar("T")
 
 _MOST_ALIKE = 20  # complaints about one folder
 
@@ -26,7 +23,7 @@ class Failures:
         elif self._causes[kind] == _MOST_ALIKE + 1:
             warn(f"{item.folder.name}: the same for more files")
 
-    def without(self, items: Iterable[T | Unreadable | LeftOut]) -> Iterator[T]:
+    def without[T](self, items: Iterable[T | Unreadable | LeftOut]) -> Iterator[T]:
         for item in items:
             if isinstance(item, Unreadable):
                 self.report(item)

@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
-T = TypeVar("T")
+lazy from tqdm import tqdm
 
 
 def printable(text: str) -> str:
@@ -29,10 +28,8 @@ def table(rows: Sequence[Sequence[object]], align: str) -> None:
         print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)).rstrip())
 
 
-def progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     if not sys.stderr.isatty():
         return iter(items)
-    from tqdm import tqdm
-
     tqdm.monitor_interval = 0  # no thread, since a pool may be forked
     return iter(tqdm(items, title, total, leave=False, unit=""))

@@ -10,6 +10,7 @@ from spamd.cli.output import say, table
 from spamd.errors import SpamdError
 from spamd.report.summary import SCORE_RANGE, Summary
 from spamd.report.tables import headline, moment, tables
+lazy from spamd.report.page import page  # so that the summary alone does not wait for jinja2
 
 _MOST_ROWS = 12
 _BAR = 40
@@ -39,8 +40,6 @@ def report(logs: tuple[str, ...], html: Path | None) -> None:
         if note:
             say(f"  {note}")
     if html:
-        from spamd.report.page import page  # only now, so that the summary alone does not wait for jinja2
-
         html.write_text(page(summary), encoding="utf-8")
 
 

@@ -20,6 +20,6 @@ class Child(NamedTuple):
         """None means stop."""
         try:
             settings: Settings = self.orders.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             return None
         return settings

@@ -48,6 +48,6 @@ def arrival(sample: Sample) -> tuple[float, str]:
         try:
             if parsed := parsedate_tz(text):
                 return mktime_tz(parsed), sample.study.identity
-        except (ValueError, OverflowError, IndexError):
+        except ValueError, OverflowError, IndexError:
             pass
     return float("inf"), sample.study.identity

@@ -182,7 +182,7 @@ class Scanner:
         try:
             facts = os.stat(path)
             names = set() if folder.root.is_barred else set(os.listdir(path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             names, folder.modified = set(), None
         except OSError:
             self._report(path, folder)
@@ -247,7 +247,7 @@ class Scanner:
             return
         try:
             facts = os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             if name in folder.names:
                 folder.names.discard(name)
                 self._remove(path)

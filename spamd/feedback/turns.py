@@ -10,7 +10,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import TypeVar
 
 from spamd.errors import SpamdError
 from spamd.feedback.dropped import Dropped, Outgrown, Taught
@@ -25,8 +24,6 @@ from spamd.ledger.seen import Seen
 from spamd.log import fault, log
 from spamd.mailboxes.found import Unreadable
 from spamd.tally import Tally
-
-T = TypeVar("T")
 
 _STEP_SECONDS = 0.2  # for reading
 _STEP_WORK = BATCH_WORK // 4
@@ -238,7 +235,7 @@ class Feedback:
                 self.scanner.note_missing(dropped.key)
 
 
-def _parted(
+def _parted[T](
     items: list[tuple[Dropped, T]], dropped: Dropped
 ) -> tuple[list[tuple[Dropped, T]], list[tuple[Dropped, T]]]:
     """Those of that file, and the others."""

@@ -57,7 +57,7 @@ class Quarantine:
                 return Held(**json.loads(file.readline())), file.read()
         except FileNotFoundError:
             raise SpamdError(f"no message {id!r} in the quarantine; see `spamd quarantine list`") from None
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise SpamdError(f"{self._folder / id} is damaged") from None
 
     def remove(self, id: str) -> None:

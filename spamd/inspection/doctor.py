@@ -51,7 +51,7 @@ def _installation() -> Finding:
         return Finding("ok", "the hot loops are compiled")
     how = "." if Path(__file__).is_relative_to(sys.prefix) else "--editable ."
     install = f"{sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir {how}"
-    advice = f"Run `apt install gcc python3-dev`, and in the checkout `{install}`. Then restart the daemon"
+    advice = f"Run `apt install gcc`, and in the checkout `{install}`. Then restart the daemon"
     return Finding("note", "the hot loops run interpreted: the results are the same, at ten times the CPU", advice)
 
 

@@ -231,7 +231,7 @@ class Ledger:
         # Every night thousands of settled lessons expire, in few revisions.
         query("DELETE FROM lessons WHERE label IS NULL AND kind = 'settled' AND revision < ?", recent)
 
-    def replace_with(self, source: "Ledger", head: Head) -> None:
+    def replace_with(self, source: Ledger, head: Head) -> None:
         """Hold exactly what `source` does. No replica can step over this: each compares every lesson."""
         for table in ("lessons", "texts", "heads", "receipts", "mailboxes"):
             self.database.query(f"DELETE FROM {table}")

@@ -19,11 +19,11 @@ class Version(NamedTuple):
     changed: int = 0
 
     @classmethod
-    def of(cls, facts: os.stat_result) -> "Version":
+    def of(cls, facts: os.stat_result) -> Version:
         # A file can be dated beyond what fits a database's integer.
         return cls(facts.st_size, _wrapped(facts.st_mtime_ns), _wrapped(facts.st_ctime_ns))
 
-    def unread(self) -> "Version":
+    def unread(self) -> Version:
         """One that no file has, for a record that must not keep its file from being read again."""
         return self._replace(changed=0)
 

@@ -47,7 +47,7 @@ class _Element:
     """One that is open, with what it hands down to the text inside it."""
 
     name: cython.int
-    parent: "_Element"
+    parent: _Element
     depth: cython.int
     in_table: cython.bint
     breaks: cython.bint

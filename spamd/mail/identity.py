@@ -74,7 +74,7 @@ def _moment(date: str) -> str:
     try:
         parsed = parsedate_tz(date[:100])
         return str(mktime_tz((*parsed[:9], parsed[9] or 0))) if parsed else date
-    except (ValueError, OverflowError, IndexError):
+    except ValueError, OverflowError, IndexError:
         return date
 
 

@@ -63,7 +63,7 @@ class Message(NamedTuple):
         return _COMPRESSOR.compress(orjson.dumps(self, default=tuple))
 
     @classmethod
-    def unpack(cls, stored: bytes) -> "Message":
+    def unpack(cls, stored: bytes) -> Message:
         fields, subject, parts = orjson.loads(_DECOMPRESSOR.decompress(stored))
         return cls([(name, value) for name, value in fields], subject, [Part(*part) for part in parts])
 

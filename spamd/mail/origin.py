@@ -26,7 +26,7 @@ class Origin(NamedTuple):
     address: str
 
     @classmethod
-    def of(cls, helo: str, name: str, address: str) -> "Origin":
+    def of(cls, helo: str, name: str, address: str) -> Origin:
         """With only what can stand in a header."""
         name = "" if name.startswith("[") or name == "unknown" else _NOT_IN_A_NAME.sub("_", name).replace("[", "_")
         return cls(_NOT_IN_A_NAME.sub("_", helo) or "unknown", name, address)

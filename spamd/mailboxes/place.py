@@ -40,10 +40,10 @@ class Place(NamedTuple):
     packed: bool = False
 
     @classmethod
-    def of(cls, path: str, named: str) -> "Place":
+    def of(cls, path: str, named: str) -> Place:
         return cls(named, tuple(filter(None, path[len(named) :].split(os.sep))))
 
-    def inside(self, member: str) -> "Place":
+    def inside(self, member: str) -> Place:
         return Place(self.named, (*self.parts, *member.split("/")), packed=True)
 
     @property

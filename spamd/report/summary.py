@@ -64,7 +64,7 @@ class Summary:
             # From the first brace on, so that a syslog prefix or a byte-order mark does no harm.
             event = orjson.loads(line[line.index(b"{") :])
             self._count(event["event"], event)
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        except ValueError, KeyError, TypeError, AttributeError, OverflowError:
             self.skipped += bool(line.strip())
 
     def _count(self, name: str, event: dict[str, Any]) -> None:

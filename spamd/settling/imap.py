@@ -40,7 +40,7 @@ class ImapMailbox(NamedTuple):
     connect: Connect
 
     @contextlib.contextmanager
-    def open(self) -> Iterator["_Contents"]:
+    def open(self) -> Iterator[_Contents]:
         with translated(), self.connect() as client:
             client.normalise_times = client.folder_encode = False
             yield _Contents(client, self.name)

@@ -22,5 +22,5 @@ def record(state: State, problems: list[str]) -> None:
 def last_run(state: State) -> LastRun | None:
     try:
         return LastRun(*json.loads(state.last_mailbox_run.read_text()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None

@@ -27,7 +27,7 @@ class Maildir(NamedTuple):
     problem: str = ""
 
     @contextlib.contextmanager
-    def open(self) -> Iterator["_Contents"]:
+    def open(self) -> Iterator[_Contents]:
         if self.problem:
             raise MailboxError(self.problem)
         with _translated():

@@ -29,7 +29,7 @@ class Notes:
         return array("q", [self.since, len(rows), *rows, *sorted(self.passed_over)]).tobytes()
 
     @classmethod
-    def unpack(cls, stored: bytes) -> "Notes":
+    def unpack(cls, stored: bytes) -> Notes:
         if not stored:
             return cls()
         since, size, *rest = array("q", stored)

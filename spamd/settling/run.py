@@ -98,7 +98,7 @@ class Run:
         """Each class gets half of the room if it can use it, and within it each user as much as any other."""
         limit = self._store.settings.max_lessons
         room = min(_MOST_IN_A_RUN, max(limit - sum(self._store.counts.lessons), int(_ROOM_WHEN_FULL * limit)))
-        shares = list(map(fair_shares, self._sizes, fair_shares(list(map(sum, self._sizes)), room)))
+        shares = list(map(fair_shares, self._sizes, fair_shares(list(map(sum, self._sizes)), room), strict=False))
         for at, mailbox in enumerate(self._mailboxes):
             found: Survey = pickle.loads(self._surveys[at])
             self._surveys[at], chosen = b"", found.moved

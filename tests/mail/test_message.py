@@ -154,7 +154,7 @@ def standard_words(raw):
         if part.get_content_maintype() == "text":
             try:
                 words |= set(text_parse(part.get_payload(decode=True).decode(part.get_content_charset() or "ascii")))
-            except (LookupError, ValueError):
+            except LookupError, ValueError:
                 return None
         if part.defects:
             return None

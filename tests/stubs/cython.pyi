@@ -2,31 +2,29 @@
 
 import builtins
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, overload
 
-_T = TypeVar("_T")
-
-bint: TypeAlias = bool
-double: TypeAlias = float
-int: TypeAlias = builtins.int
-longlong: TypeAlias = builtins.int
-Py_UCS4: TypeAlias = str
-Py_ssize_t: TypeAlias = builtins.int
-uchar: TypeAlias = builtins.int
-uint: TypeAlias = builtins.int
-ulonglong: TypeAlias = builtins.int
-ushort: TypeAlias = builtins.int
+type bint = bool
+type double = float
+type int = builtins.int
+type longlong = builtins.int
+type Py_UCS4 = str
+type Py_ssize_t = builtins.int
+type uchar = builtins.int
+type uint = builtins.int
+type ulonglong = builtins.int
+type ushort = builtins.int
 
 compiled: bool
 const: Any
 
-def cclass(decorated: _T) -> _T: ...
-def cfunc(decorated: _T) -> _T: ...
-def inline(decorated: _T) -> _T: ...
-def exceptval(*, check: bool) -> Callable[[_T], _T]: ...
-def locals(**types: Any) -> Callable[[_T], _T]: ...
+def cclass[T](decorated: T) -> T: ...
+def cfunc[T](decorated: T) -> T: ...
+def inline[T](decorated: T) -> T: ...
+def exceptval[T](*, check: bool) -> Callable[[T], T]: ...
+def locals[T](**types: Any) -> Callable[[T], T]: ...
 @overload
-def declare(kind: Any, value: _T) -> _T: ...
+def declare[T](kind: Any, value: T) -> T: ...
 @overload
 def declare(kind: Any) -> Any: ...
 def typedef(kind: Any) -> Any: ...

@@ -26,7 +26,7 @@ class Mailbox(NamedTuple):
     parameters: tuple[str, ...] = ()
 
     @classmethod
-    def parse(cls, keyword: str, argument: str | None) -> "Mailbox | None":
+    def parse(cls, keyword: str, argument: str | None) -> Mailbox | None:
         match = _ARGUMENT.fullmatch(argument or "")
         if not match or match[1].upper() != keyword or _CONTROLS.search(match[0]):
             return None
@@ -47,7 +47,7 @@ class Client(NamedTuple):
     name: str = ""  # empty until someone has looked it up
 
     @classmethod
-    def forwarded(cls, xforward: dict[str, str]) -> "Client":
+    def forwarded(cls, xforward: dict[str, str]) -> Client:
         known = {key: value for key, value in xforward.items() if value.upper() != UNAVAILABLE}
         port = known.get("PORT", "")
         return cls(

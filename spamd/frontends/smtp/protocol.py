@@ -10,7 +10,7 @@ import re
 import ssl
 from collections.abc import Awaitable, Callable
 from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from aiosmtpd.proxy_protocol import V2_CMD
 from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
@@ -19,8 +19,6 @@ from spamd.frontends.smtp import replies
 from spamd.frontends.smtp.data import DataDecoder
 from spamd.frontends.smtp.replies import Reply
 from spamd.log import fault, log
-
-T = TypeVar("T")
 
 LONGEST_COMMAND = 4096  # DSN and AUTH parameters alone can pass the 512 of RFC 5321
 _LONGEST_DATA = 3600.0  # seconds, so that a dribbling client does not keep a next-hop connection for ever
@@ -177,7 +175,7 @@ class Protocol(SMTP):
         finally:
             self.transaction_over()
 
-    async def uninterrupted(self, work: Callable[[Callable[[], bool]], Awaitable[T]]) -> T:
+    async def uninterrupted[T](self, work: Callable[[Callable[[], bool]], Awaitable[T]]) -> T:
         """aiosmtpd cancels the session when the client leaves. `work` is not cancelled, but can ask if it has left."""
         session, stand_in = self._handler_coroutine, self.loop.create_future()
         self._handler_coroutine = cast("asyncio.Task[None]", stand_in)

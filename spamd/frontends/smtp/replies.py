@@ -11,14 +11,14 @@ class Reply(NamedTuple):
     lines: tuple[bytes, ...]
 
     @classmethod
-    def of(cls, code: int, *lines: str) -> "Reply":
+    def of(cls, code: int, *lines: str) -> Reply:
         return cls(code, tuple([line.encode("utf-8", "replace") for line in lines]))
 
     @property
     def ok(self) -> bool:
         return self.code < 300
 
-    def with_id(self, id: str) -> "Reply":
+    def with_id(self, id: str) -> Reply:
         return Reply(self.code, (*self.lines[:-1], b"%b (id=%b)" % (self.lines[-1][:450], id.encode())))
 
     def __str__(self) -> str:

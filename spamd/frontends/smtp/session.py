@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
-from typing import TypeVar, cast
+from typing import cast
 
 from spamd.filter.envelope import parse_ip
 from spamd.filter.lists import network_of
@@ -18,14 +18,12 @@ from spamd.frontends.smtp.replies import Reply
 from spamd.frontends.smtp.transaction import Transaction
 from spamd.frontends.smtp.xclient import Line
 
-T = TypeVar("T")
-
 _PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN")
 _NAME_SECONDS = 3.0  # the name is only evidence, so mail does not wait long for it
 
 
 class Session(Protocol):
-    def __init__(self, context: Context, sessions: set["Session"]) -> None:
+    def __init__(self, context: Context, sessions: set[Session]) -> None:
         settings = context.setup.settings
         super().__init__(context.setup.hop.hostname, context.setup.tls, settings.idle_timeout, settings.listen.lmtp)
         self._context, self._sessions = context, sessions
@@ -81,7 +79,7 @@ class Session(Protocol):
     def _trusted(self) -> bool:
         return not self._anonymous and access.is_trusted(self._context.setup.settings, self._client.address)
 
-    async def _patiently(self, work: Awaitable[T]) -> T:
+    async def _patiently[T](self, work: Awaitable[T]) -> T:
         self.waiting = True
         try:
             return await work
