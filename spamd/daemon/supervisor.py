@@ -118,7 +118,7 @@ class Supervisor:
             self._slots.append(
                 _Slot("metrics", partial(metrics.run, model=self._model), server.listen(settings.metrics))
             )
-        self._log_turn = os.memfd_create("log-turn")
+        self._log_turn = os.pipe()[1]  # only to be locked. Unlike a file, it can be had on a full disk
         self._monitor = Monitor(self._tally, self._state)
 
     def _start_logging(self) -> None:
