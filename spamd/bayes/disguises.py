@@ -20,7 +20,7 @@ _VOWEL = cython.declare(cython.int, 2)
 _MARKED = cython.declare(cython.int, 4)  # a mark, or a letter that has one
 _UNSEEN = cython.declare(cython.int, 8)
 _ALIKE = cython.declare(cython.int, 16)  # it is no ordinary Latin letter, but looks like one
-_GENUINE = cython.declare(cython.int, 32)  # it is not Latin, and does not look it
+_GENUINE = cython.declare(cython.int, 32)  # it is not Latin, and does not look it; or it has a dot below
 _STYLED = cython.declare(cython.int, 64)  # bold or italic, as for mathematics
 _CAPITAL = cython.declare(cython.int, 128)
 _LATIN = cython.declare(cython.int, 1)
@@ -32,8 +32,10 @@ _MARKS_IN_ALL = cython.declare(cython.int, 5)
 _MARKS_IN_A_STRETCH = cython.declare(cython.int, 30)
 _WHOLE_FOR_A_MIXED = 6  # words with only look-alike letters, that say as much as one word of mixed scripts
 _SIGNS_OF_DISGUISE = 3  # words; fewer may be slips of the keyboard
+_FEWEST_SWAPS = 8
 
-_OVERRIDDEN = re.compile("\u202e([^\u202c\u202e\n]*+)")
+_FORMULA = re.compile("[A-Z]+[\u03b1-\u03c9][A-Z]*")  # such as NFκB
+_OVERRIDDEN = re.compile("\u202e((?:[\u202a\u202b]\u202c|[^\u202c\u202e\u2029\n])*+)")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]")
 
 
@@ -45,6 +47,7 @@ class _Survey:
     whole: list[tuple[int, int]]  # all of one other script, with each letter a look-alike
     genuine: cython.int
     broken: cython.int  # Latin, with invisible characters or loose marks among its letters, or with styled ones
+    marked: cython.int  # with a mark on a vowel
     is_overmarked: cython.bint
 
     @cython.locals(kinds=Kinds, kind=cython.int, script=cython.int, first=cython.int, flags=cython.int)
@@ -52,7 +55,7 @@ class _Survey:
     @cython.locals(of_small=cython.longlong, capitals=cython.longlong, start=cython.Py_ssize_t)
     def __init__(self, text: str) -> None:
         self.mixed, self.whole, self.genuine, self.broken, self.is_overmarked = [], [], 0, 0, False
-        kinds = _KINDS
+        kinds, self.marked = _KINDS, 0
         at = start = first = flags = before = total = of_small = stretch = 0
         is_mixed: cython.bint = False
         syllables = on_vowels = on_others = capitals = breaks = 0
@@ -67,8 +70,6 @@ class _Survey:
                     syllables += not before & _VOWEL
                     on_vowels += 1 if kind & _MARKED else -2
                     capitals += 0 if not kind & _CAPITAL else 1 if kind & _MARKED else -2
-                elif kind & _MARKED and script == _LATIN:
-                    on_others += 1
                 before = kind
             elif first and kind & (_MARKED | _UNSEEN):
                 breaks += first == _LATIN and not (kind & _MARKED and before & _VOWEL)
@@ -87,6 +88,8 @@ class _Survey:
                 self.broken += breaks > 1 or (flags & _STYLED != 0 and at - start > 2)
                 # Vietnamese marks most of its vowels, but its words have one syllable.
                 marks = on_others + (on_vowels if syllables > 1 else min(0, on_vowels))
+                marks = -4 if first == _LATIN and flags & _GENUINE else marks  # Yoruba marks those of long words too
+                self.marked += on_vowels > -2 * syllables
                 of_small += marks - capitals if syllables > 1 else min(0, marks - capitals)
                 total, stretch = total + marks, max(0, stretch + marks)
                 self.is_overmarked |= stretch >= _MARKS_IN_A_STRETCH
@@ -118,6 +121,7 @@ def _classified(character: str) -> int:
         return kind | (_ALIKE if as_latin(letter) and not is_marked else _GENUINE)
     is_alike = not is_in_an_alphabet(letter) and as_latin(letter)
     kind |= (_ALIKE if is_alike else 0) | (_VOWEL if letter in "aeiouAEIOU" or (is_marked and letter in "yY") else 0)
+    kind |= _GENUINE if "\u0323" in decomposed else 0
     is_styled = unicodedata.decomposition(character).startswith("<font>")
     return kind | (_STYLED if is_styled else 0) | (_CAPITAL if letter.isupper() else 0)
 
@@ -128,8 +132,9 @@ def unmasked(text: str) -> tuple[str, bool]:
         return text, False
     plain = _OVERRIDDEN.sub(_as_shown, text) if "\u202e" in text else text
     survey: _Survey = _Survey(plain)
-    is_disguised = survey.is_overmarked or survey.broken >= _SIGNS_OF_DISGUISE or plain != text
-    if survey.is_overmarked:
+    is_overmarked = survey.is_overmarked or (survey.marked >= _FEWEST_SWAPS and _has_a_swapped_vowel(plain))
+    is_disguised = is_overmarked or survey.broken >= _SIGNS_OF_DISGUISE or plain != text
+    if is_overmarked:
         plain = "".join(map(_bare, plain))
         survey = _Survey(plain)
     has_mixed = any(end - start > 2 for start, end in survey.mixed)  # shorter ones may be units, such as μm
@@ -144,7 +149,7 @@ def unmasked(text: str) -> tuple[str, bool]:
         word = plain[start:end]
         read = _in_latin(word) or _in_its_own_script(word) if is_latin else _read_among_others(word)
         pieces += [plain[done:start], read or word]
-        done, changed = end, changed + bool(read)
+        done, changed = end, changed + bool(read and not _FORMULA.fullmatch(word))
     return "".join([*pieces, plain[done:]]), is_disguised or changed >= _SIGNS_OF_DISGUISE
 
 
@@ -161,8 +166,19 @@ def _has_suspects(text: str) -> cython.bint:
     return False
 
 
+def _has_a_swapped_vowel(text: str) -> bool:
+    """Whether one of the commonest is nearly always written with the same mark, as no language does."""
+    for vowel in "aeo":
+        if 9 * (bare := text.count(vowel)) <= len(text) // 4:  # or else it is too common for that
+            forms = [text.count(each) for each in set(text) if each != vowel and _bare(each) == vowel]
+            if max(forms, default=0) >= max(_FEWEST_SWAPS, 0.9 * (bare + sum(forms))):
+                return True
+    return False
+
+
 def _as_shown(run: re.Match[str]) -> str:
-    return run[0] if _RIGHT_TO_LEFT.search(run[1]) else normalised(run[1])[::-1]
+    is_genuine = 4 * len(_RIGHT_TO_LEFT.findall(run[1])) > len(run[1])
+    return run[0] if is_genuine else normalised(run[1])[::-1]
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ import cython
 from spamd.bayes.disguises import unmasked
 from spamd.bayes.normal import normalised
 
-# Takes the short words of scripts without spaces past the length rule. It is invisible, so no folded text has its own.
+# Takes the short words of scripts without spaces past the length rule. It shows as a space, and is folded to one.
 FILLER = "\u3164"
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
@@ -35,7 +35,7 @@ def fold(text: str, disguised: list[str] | None = None) -> str:
         disguised.append(text)
     # ASCII is lower-cased ten times as quickly as other text, and that four times as quickly as special characters
     # are folded. So the words that are not ASCII are taken apart from the rest, in stretches.
-    text = text.replace("\xa0", " ")
+    text = text.replace("\xa0", " ").replace(FILLER, " ")
     pieces = []
     done = word_start = 0
     at = start = last_other = -1

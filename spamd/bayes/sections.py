@@ -27,7 +27,7 @@ _IGNORED = frozenset(
     {
         *("subject", "return-path", "delivered-to", "x-original-to", "envelope-to", "delivery-date", "bcc"),
         *("resent-bcc", "status", "x-status", "x-keywords", "x-uid", "x-uidl", "content-length", "lines"),
-        *("x-account-key", "x-gmail-labels", "x-label"),
+        *("x-account-key", "x-gmail-labels", "x-label", "x-envelope-from", "x-envelope-to"),
     }
 )
 

@@ -50,7 +50,7 @@ def _say_view(found: Explanation) -> None:
         say("Decided by the whole message")
         return
     say(
-        f"Decided by the view {found.view.name!r}, less a margin of {found.margin:.1f}."
+        f"Decided by the view {found.view.name!r}, less a margin of {found.margin:.1f} points."
         f" The whole message scores {found.whole:.1f}"
     )
     say(f"That view reads: {textwrap.shorten(found.quoted, 4 * _WIDTH, placeholder=' ...')}")

@@ -15,6 +15,8 @@ _SEVEN_BIT = re.compile(r"(?:cs|x-)?(?:unicode-?[12]-?[01]-?)?(utf-?7|iso-?2022-
 _CODECS = {"utf7": "utf-7", "iso2022jp": "iso2022_jp_2", "iso2022kr": "iso2022_kr", "iso2022cn": "hz", "hz": "hz"}
 _ESCAPE = 0x1B  # one byte is found far quicker than two
 _JIS_2004 = re.compile(rb"\x1b\$\([OPQ]")
+_SHIFTED_OUT = re.compile(rb"\x0e++([!-~]*+)")
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++(?=\r\n)")  # RFC 2045 6.7
 _MOST_GUESSES = 6  # each costs about a millisecond
 # Without the DOS and mainframe code pages, a guess takes a third of the time and is right more often.
 _IN_MAIL = (
@@ -32,7 +34,7 @@ class Decoder:
 
     def text(self, data: bytes, label: str = "") -> str:
         if seven_bit := _SEVEN_BIT.match(label):
-            if data.isascii():
+            if data.isascii() or _ESCAPE in data or seven_bit[1].startswith("utf"):
                 return _from_seven_bits(data, seven_bit[1].replace("-", ""))
             label = ""  # then it is wrong
         # "us-ascii" on 8-bit text is a mailer's default, not a statement about the text.
@@ -70,15 +72,16 @@ class Decoder:
 def _from_seven_bits(data: bytes, name: str) -> str:
     codec = _CODECS[name]
     if name == "iso2022cn":  # Python has no codec for it. Its GB 2312 is that of HZ, between other marks
-        data = data.replace(b"~", b"~~").replace(b"\x1b$)A", b"").replace(b"\x0e", b"~{").replace(b"\x0f", b"~}")
+        data = _SHIFTED_OUT.sub(rb"~{\1~}", data.replace(b"\x1b$)A", b"")).replace(b"\x0f", b"")
     elif name == "iso2022jp":  # no one codec knows all the sets that mail under this label uses
+        data = data.replace(b"\x1bN", b"")  # a single shift into an unknown set makes the codec raise
         codec = "iso2022_jp_ext" if b"\x1b(I" in data else "iso2022_jp_2004" if _JIS_2004.search(data) else codec
     return data.decode(codec, "replace").encode("utf-8", "replace").decode()  # UTF-7 can hold lone surrogates
 
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:
     if encoding == "quoted-printable":
-        return binascii.a2b_qp(data)
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=", data) if b"= " in data or b"=\t" in data else data)
     if encoding != "base64":
         return data
     # Some mailers pad every line, and many leave the padding off.

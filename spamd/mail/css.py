@@ -2,6 +2,7 @@
 
 import math
 import re
+from colorsys import hls_to_rgb
 from functools import lru_cache
 
 import cython
@@ -17,7 +18,8 @@ _NEVER = "never"
 _SIMPLE = re.compile(r"\*|[\w-]*+(?:[.#][\w-]++)?")
 _INSIDE_BRACKETS = re.compile(r"\[[^\[\]]*+\]|\([^()]*+\)")
 _SUBJECT = re.compile(r"[.#][\w-]++|\A[\w-]++")
-_CONTENT = re.compile(r"""content\s*+:\s*+(?:"([^"]*+)|'([^']*+))""")
+_CONTENT = re.compile(r"""content\s*+:((?:\s*+(?:"[^"]*+"?|'[^']*+'?))++)""")
+_STRING = re.compile(r""""([^"]*+)"?|'([^']*+)'?""")
 _NEVER_SHOWN = "audio datalist desc dialog metadata meter progress rp script style template title video"
 _BROWSERS_OWN = dict.fromkeys(_NEVER_SHOWN.split(), "display:none") | {"bdo": "unicode-bidi:bidi-override"}
 _BACKGROUNDS = {"bgcolor": "background-color", "background": "background-image"}
@@ -40,10 +42,12 @@ _PROPERTIES = cython.declare(
 )
 _SIEVE = cython.declare(bytes, sieve_for(_PROPERTIES))
 _NO_BACKGROUND = ("", "none", "transparent", "inherit", "initial", "unset")
-_BREAKS = {"inline": False, "contents": False, "block": True, "list-item": True, "table": True, "table-cell": True}
+_BLOCKS = ("block", "flex", "grid", "list-item", "table", "table-cell", "table-row")
+_BREAKS = {"inline": False, "contents": False} | dict.fromkeys(_BLOCKS, True)
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _HEX = re.compile(r"#?([0-9a-f]{6})|#([0-9a-f])([0-9a-f])([0-9a-f])")
 _RGB = re.compile(r"rgba?\(\D*(\d{1,3})\D+(\d{1,3})\D+(\d{1,3})[\s,/]*+([^)]*)\)")
+_HSL = re.compile(r"hsl\(\s*+(\d{1,3})[^\d.]+(\d{1,3})[^\d.]+(\d{1,3})%\s*+\)")
 _EVERYWHERE = re.compile(r"\A(?:(?:html|body)[\s>]++)++")
 
 
@@ -108,7 +112,8 @@ def _perhaps(declarations: str) -> str:
 
 def contents(sheet: str) -> list[str]:
     """The text that its rules put on the page."""
-    return [double or single for double, single in _CONTENT.findall(sheet)] if "content" in sheet else []
+    values = _CONTENT.findall(sheet) if "content" in sheet else []
+    return ["".join([double or single for double, single in _STRING.findall(value)]) for value in values]
 
 
 def background_of_page(rules: dict[str, str]) -> str:
@@ -214,7 +219,7 @@ def _least(declared: dict[str, str], names: tuple[str, ...]) -> float:
 
 @lru_cache(maxsize=512)
 def _pixels(value: str) -> float:
-    length = _LENGTH.match(value)
+    length = _LENGTH.fullmatch(value[5:-1].strip()) if value.startswith("calc(") else _LENGTH.match(value)
     if not length:
         return math.inf
     number = float(length[1])
@@ -228,6 +233,8 @@ def _colour(value: str) -> str:
         if _pixels(rgb[4]) < 0.06:
             return "transparent"
         channels = [int(channel) for channel in rgb.groups()[:3]]
+    elif hsl := _HSL.fullmatch(value[:40]):
+        channels = [round(255 * part) for part in hls_to_rgb(int(hsl[1]) / 360, int(hsl[3]) / 100, int(hsl[2]) / 100)]
     elif digits := _HEX.fullmatch(value):
         channels = list(bytes.fromhex(digits[1] or "".join(2 * digit for digit in digits.groups()[1:])))
     else:

@@ -15,7 +15,10 @@ Codes = cython.typedef(cython.const[cython.uchar][::1])
 HEADER_BUDGET = 48 << 10
 _ONE_FIELD = re.compile(rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+")
 _CHARSET = re.compile(rb'charset="?(?!utf-)([\w-]{1,40})', re.I)
-_ESSENTIAL = re.compile(rb"\n(?:content-type|content-transfer-encoding|subject|from):.{0,999}(?:\n[ \t].{0,999}){0,9}")
+_ESSENTIAL = re.compile(
+    rb"\n(?:content-type|content-transfer-encoding|subject|from)[ \t]*+:.{0,999}(?:\n[ \t].{0,999}){0,9}"
+)
+_NEVER_ENCODED = ("content-type", "authentication-results")  # decoding could add to their structure
 _QUOTED = r'"((?:[^"\\]++|\\.?)*+)"?'
 _PARAMETER = re.compile(rf';\s*+([^\s;=*"]++)(?:\*(\d{{1,4}}))?(\*?)\s*+=\s*+(?:{_QUOTED}|([^;\s]*+))')
 # Mailers leave brackets in a boundary or a file name unquoted, so a comment cannot begin in the middle of one.
@@ -66,7 +69,7 @@ def _essentials(raw: Raw, start: int, end: int) -> bytes:
         for count, field in enumerate(_ESSENTIAL.finditer(window.lower())):
             if count == 16:
                 break
-            found.setdefault(field[0].partition(b":")[0], window[field.start() + 1 : field.end()])
+            found.setdefault(field[0].partition(b":")[0].rstrip(), window[field.start() + 1 : field.end()])
     return b"\n".join(found.values())
 
 
@@ -107,7 +110,7 @@ def _fields(text: str, decoder: Decoder) -> Headers:
             value = text[value_start : end - 1 if codes[end - 1] == ord("\r") else end]
             if is_folded:
                 value = value.replace("\r", "")
-            found.append((name, decoder.words(value) if has_words and name != "content-type" else value))
+            found.append((name, decoder.words(value) if has_words and name not in _NEVER_ENCODED else value))
         start = end + 1
     return found
 

@@ -9,8 +9,9 @@ BREAK = "\r"  # where a line of the page ends
 
 _BLOCKS = """address article aside blockquote center details dd dir div dl dt fieldset figcaption figure footer form
     h1 h2 h3 h4 h5 h6 header hgroup hr li listing main menu nav ol p plaintext pre section summary table ul xmp"""
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _CELLS = "caption tbody td tfoot th thead tr"
-_BOXES = "br button img input legend option select text textarea"
+_BOXES = "br button img legend option select text textarea"
 _EMPTY = """area base basefont br col embed frame head hr html image img input link meta param source track wbr
     circle ellipse line path polygon polyline rect stop use"""  # or as good as; the second line is SVG's
 _ENDS_A_PARAGRAPH = cython.declare(frozenset, frozenset(_BLOCKS.split()))
@@ -21,6 +22,8 @@ _BREAKING = cython.declare(frozenset, frozenset(f"{_BLOCKS} {_CELLS} {_BOXES}".s
 _CLOSED_BY_NEXT = cython.declare(frozenset, frozenset({"li", "td", "th", "tr", "dd", "dt", "option", "a"}))
 _PARAGRAPH = cython.declare(cython.int, 1)
 _TABLE = cython.declare(cython.int, 2)
+_LINE_BREAK = cython.declare(cython.int, 3)
+_HEADING = cython.declare(cython.int, 4)  # the end tag of any closes any other
 _MOST_OPEN = cython.declare(cython.int, 256)
 _MOST_TAGS = 20_000
 _MOST_STYLING = 500_000  # characters of the styles of distinct tags
@@ -80,6 +83,8 @@ class _Reading:
         if text == " ":
             if pieces[-1] is not BREAK:
                 pieces.append(text)
+            if self.inside.hides and not self.inside.gone and self.seen[-1] is not BREAK:
+                self.seen.append(text)  # it still parts the words on its two sides
         elif text:
             pieces.append(f"{_OVERRIDE}{text}{_END_OF_OVERRIDE}" if self.inside.is_reversed else text)
             if pieces is self.seen and self.hidden[-1] is not BREAK:
@@ -90,12 +95,15 @@ class _Reading:
         inside: _Element = self.inside
         if step.closes:
             element: _Element = inside
+            breaks: cython.bint = element.breaks
             while element.depth and element.name != step.name:
                 element = element.parent
+                breaks |= element.breaks
             if element.depth:
                 self.inside = element.parent
-            if element.depth or step.is_void or step.name == _PARAGRAPH:  # a browser passes over other stray ones
-                self._break(element.breaks if element.depth else step.breaks, element.gone)
+                self._break(breaks, element.gone)
+            elif step.name in (_PARAGRAPH, _LINE_BREAK):  # a browser passes over other stray ones
+                self._break(True, inside.gone)
         elif inside.in_table or not step.needs_table:
             if (step.ends_its_like and inside.name == step.name) or (step.ends_paragraph and inside.name == _PARAGRAPH):
                 inside = inside.parent
@@ -122,7 +130,7 @@ class Hiding:
     def __init__(self) -> None:
         self._tags_left = _MOST_TAGS
         self._styling_left = _MOST_STYLING
-        self._numbers = {"p": _PARAGRAPH, "table": _TABLE}
+        self._numbers = {"p": _PARAGRAPH, "table": _TABLE, "br": _LINE_BREAK} | dict.fromkeys(_HEADINGS, _HEADING)
 
     @cython.locals(texts=list, tags=list, distinct=list, place=cython.Py_ssize_t, done=cython.Py_ssize_t)
     def sort(self, page: Page) -> tuple[str, str]:

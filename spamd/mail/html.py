@@ -6,8 +6,9 @@ import cython
 
 from spamd.mail import css
 from spamd.mail.hiding import BREAK, Hiding, unstyled
-from spamd.mail.references import unescaped
 from spamd.mail.tags import page_of
+
+_LABELS = cython.declare(tuple, ("alt", "value", "label", "placeholder", "srcdoc"))
 
 
 class Rendered(NamedTuple):
@@ -23,18 +24,19 @@ def render(html: str, hiding: Hiding | None = None) -> Rendered:
     hiding, page = hiding or Hiding(), page_of(html)
     seen, hidden = hiding.sort(page)
     asides = css.contents(page.sheet)
-    if page.aside:
-        inner = page_of(page.aside)
-        asides += [unstyled(inner), inner.aside]
-    markup: dict[str, None] = {}
+    for aside in dict.fromkeys(page.asides):
+        inner = page_of(aside)
+        asides += [unstyled(inner), *inner.asides]
+    markup = {}
     for name, source, attributes in page.distinct:
         if name and name[0] != "/":
-            markup[source] = None
-            if "alt" in attributes or "value" in attributes:
-                asides.append(attributes.get("alt") or attributes.get("value", ""))
+            markup[source] = True
+            for label in _LABELS if attributes else ():
+                if label in attributes:
+                    asides.append(attributes[label])
     return Rendered(_text(seen), _text(hidden), _text(BREAK.join(asides)), "\n".join(markup))
 
 
 def _text(source: str) -> str:
     """A line of the source is not one of the page."""
-    return unescaped(source).replace("\0", "").replace("\n", " ").replace(BREAK, "\n")
+    return source.replace("\0", "").replace("\n", " ").replace(BREAK, "\n")

@@ -18,6 +18,8 @@ _TYPE = re.compile(r"\s*([\w.+-]{1,64})\s*/\s*([\w.+-]{1,96})")
 _TOKEN = re.compile(r"[\w-]{1,32}")
 _DELIMITER_END = re.compile(rb"(--)?[ \t]*+(?:\r\n|\Z)")  # RFC 2046 5.1.1
 
+type Span = tuple[int, int]
+
 
 @dataclass(slots=True)
 class Leaf:
@@ -93,17 +95,20 @@ class Walk:
     def _multipart(self, leaf: Leaf, options: dict[str, str], depth: int) -> list[Leaf]:
         boundary = options.get("boundary", "").rstrip().encode("utf-8", "replace")[:998]
         default = "message/rfc822" if leaf.type == "multipart/digest" else "text/plain"
-        spans = self._spans(leaf.raw, leaf.start, leaf.end, b"\n--" + boundary) if boundary else []
+        spans, skipped = self._spans(leaf.raw, leaf.start, leaf.end, b"\n--" + boundary) if boundary else ([], None)
         self._parts_left -= len(spans)
         children = [self._part(leaf.raw, start, end, depth, default)[1] for start, end in spans]
         if leaf.type == "multipart/alternative":
             _hide_unused(children)
+        if spans and skipped:
+            children.append([Leaf(leaf.raw, *skipped, "text/plain")])
         return [found for child in children for found in child]
 
-    def _spans(self, raw: Raw, start: int, end: int, delimiter: bytes) -> list[tuple[int, int]]:
-        """Where each part lies. Of too many parts: the first, the last, and all between them as one."""
+    def _spans(self, raw: Raw, start: int, end: int, delimiter: bytes) -> tuple[list[Span], Span | None]:
+        """Where each part lies. Of too many parts: the first and the last, and the stretch that was not searched."""
         most = max(2, self._parts_left // 4)
         marks: list[int] = []
+        skipped = None
         at = max(0, start - 1)
         while len(marks) < most and (at := find(raw, delimiter, at, end)) >= 0:
             marks.append(at)
@@ -114,6 +119,7 @@ class Walk:
             while len(last) < most and (stop := rfind(raw, delimiter, at, stop)) >= 0:
                 last.append(stop)
             marks += reversed(last)
+            skipped = (at, stop) if stop > at else None
         spans = []
         opened = -1
         for mark in marks:
@@ -123,9 +129,9 @@ class Walk:
             if opened >= 0:
                 spans.append((opened, max(opened, mark - 1)))
             if tail[1]:
-                return spans
+                return spans, skipped
             opened = tail.end()
-        return [*spans, (opened, end)] if opened >= 0 else spans
+        return [*spans, (opened, end)] if opened >= 0 else spans, skipped
 
 
 def _hide_unused(alternatives: list[list[Leaf]]) -> None:

@@ -29,6 +29,8 @@ def read_parts(parts: list[Part]) -> Reading:
         texts = seen if is_shown or form == "calendar" else unused
         if plain:
             texts.append(plain)
+        if type == "text/plain" and form != "plain":  # a client may also show the file as its type says
+            asides.append(text)
         if html:
             page = render(html, hiding := hiding or Hiding())
             texts.append(page.text)

@@ -15,9 +15,9 @@ _ENDS = {name: re.compile(rf"</(?ai:{name})[\t\n\f\r />]") for name in (*_CODE, 
 _IN_A_SCRIPT = re.compile(r"<!(?=--)|-->|</?(?ai:script)(?=[\t\n\f\r />])")
 _COMMENT_END = re.compile(r"--!?>")
 _CDATA, _CDATA_END = "<![CDATA[", "]]>"
-_FOREIGN = cython.declare(dict, {"svg": True, "math": True, "/svg": False, "/math": False})
+_FOREIGN = cython.declare(frozenset, frozenset({"svg", "math"}))
 # Those that can bear on which text is seen.
-_WANTED = "style class id hidden color text bgcolor background size dir alt value"
+_WANTED = "style class id hidden color text bgcolor background size dir alt value label placeholder srcdoc"
 _ATTRIBUTES = cython.declare(frozenset, frozenset(_WANTED.split()))
 _SIEVE = cython.declare(bytes, sieve_for(_ATTRIBUTES))
 
@@ -31,13 +31,15 @@ class Page(NamedTuple):
     tags: list[int]  # each as its place in `distinct`
     distinct: list[Tag]  # in the order of first use
     sheet: str
-    aside: str  # what a browser shows no part of, though a mail client may: comments, and whatever is never closed
+    asides: list[
+        str
+    ]  # what a browser shows no part of, though a mail client may: comments, and whatever is never closed
 
 
 def page_of(html: str) -> Page:
     reader: _Reader = _Reader(html)
     reader.read()
-    return Page(reader.texts, reader.tags, reader.distinct, "".join(reader.sheets), "<br>".join(reader.asides))
+    return Page(reader.texts, reader.tags, reader.distinct, "".join(reader.sheets), reader.asides)
 
 
 @cython.cclass
@@ -51,7 +53,7 @@ class _Reader:
     _switches: list[bool]  # for each of `distinct`, whether it changes how the text behind it is read
     _places: dict[str, int]
     _text_start: cython.Py_ssize_t
-    _is_foreign: cython.bint  # inside SVG or MathML
+    _is_foreign: cython.bint  # perhaps inside SVG or MathML: only a tree could tell where they end
 
     def __init__(self, html: str) -> None:
         self.texts, self.tags, self.distinct, self.sheets, self.asides = [], [], [], [], []
@@ -70,7 +72,7 @@ class _Reader:
                 at = self._comment(at)
             else:
                 at += 1
-        self.texts.append(self._html[self._text_start :])
+        self.texts.append(unescaped(self._html[self._text_start :]))
 
     @cython.cfunc
     def _tag(self, start: cython.Py_ssize_t) -> cython.Py_ssize_t:
@@ -93,8 +95,7 @@ class _Reader:
         if not self._switches[place]:
             return at
         name: str = self.distinct[place][0]
-        if name in _FOREIGN:
-            self._is_foreign = _FOREIGN[name] and html[end - 1] != "/"
+        self._is_foreign = self._is_foreign or name in _FOREIGN
         return self._raw_text(name, at) if name in _RAW else at
 
     @cython.cfunc
@@ -122,20 +123,17 @@ class _Reader:
     @cython.cfunc
     def _raw_text(self, name: str, start: cython.Py_ssize_t) -> cython.Py_ssize_t:
         html = self._html
-        if self._is_foreign:  # there it is markup after all
-            if name == "style":
-                self.sheets.append(html[start : _found(html, "</", start, start + 8192)].replace(_CDATA, "").lower())
-            return start
         if name == "plaintext":
             return len(html)
         closing = _end_of_script(html, start) if name == "script" else _ENDS[name].search(html, start)
         end: cython.Py_ssize_t = closing.start() if closing else len(html)
         if name in _SHOWN:
             return end
-        if name in _UNSHOWN or not closing:
+        may_be_markup = self._is_foreign and (html[start - 2] == "/" or html.find("<", start, end) >= 0)
+        if name in _UNSHOWN or may_be_markup or not closing:
             self.asides.append(html[start:end])
         if name == "style":
-            self.sheets.append(html[start:end].lower())
+            self.sheets.append(html[start:end].replace(_CDATA, "").lower())
         self._text_start = end
         return end
 
@@ -154,7 +152,8 @@ class _Reader:
         while at < start and _is_space(html[at]):
             at += 1
         if at < start:
-            self.texts.append(self._html[max(self._text_start, at - 1) : start])
+            text = html[max(self._text_start, at - 1) : start]
+            self.texts.append(unescaped(text) if "&" in text else text)
         else:
             self.texts.append(" " if start > self._text_start else "")
         self.tags.append(place)

@@ -28,6 +28,8 @@ GENUINE = {
     "Hungarian": "Kérjük, erősítse meg a rendelését. Köszönjük a türelmét, és további szép napot kívánunk.",
     "Polish": "Życzymy miłego dnia. Jeśli chcesz złożyć zamówienie, wyślij wiadomość już dziś, dziękuję",
     "French in capitals": "SOLDES D'ÉTÉ : RÉSERVÉ AUX ABONNÉS, livraison offerte dès à présent",
+    "short Czech": "Příští úterý přijíždí",
+    "Yoruba": "Ọ̀rẹ́ mi, ẹ ṣé púpọ̀",
     "Turkish": "Görüşmek üzere, teşekkürler. Yarın öğleden sonra müdürle buluşacağız.",
     "Hindi": "नमस्ते, आपका खाता तैयार है",
     "Hebrew": "שלום, החשבון שלך מוכן",
@@ -49,6 +51,15 @@ def test_a_disguise_gives_the_plain_words_and_is_noticed(name):
 def test_real_languages_stay_themselves(name):
     assert fold(GENUINE[name]) == unicodedata.normalize("NFKC", GENUINE[name]).lower()
     assert tricks(GENUINE[name]) == []
+
+
+def test_only_a_script_that_runs_from_the_right_is_left_reversed():
+    assert words_of("\u202epa\u202a\u202cehc \u05d0") == ["cheap"] and words_of("\u202eשלום") == ["שלום"]
+
+
+def test_one_swapped_vowel_and_blank_letters_are_undone_and_formulas_are_no_trick():
+    assert words_of(PITCH.replace("e", "é")) == words_of(PITCH.replace(" ", "\u3164")) == words_of(PITCH)
+    assert tricks("TNFα, IFNγ and NFκB rose.") == []
 
 
 def test_russian_with_latin_look_alikes_becomes_russian():

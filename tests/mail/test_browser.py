@@ -11,7 +11,6 @@ import pytest
 from spamd.bayes.tokens import words_of
 from spamd.mail.html import render
 from spamd.mail.message import read_message
-from spamd.mail.references import unescaped
 from spamd.mail.tags import page_of
 from tests.support.mail import on_the_wire, read_index
 
@@ -69,7 +68,7 @@ def test_text_is_told_from_markup_as_in_a_browser(browser):
         pieces = chance.choices([*SOUP.split(), " ", ">", ">"], k=chance.randrange(14))
         pages.append("".join(piece + chance.choice(["", "", f"w{at}", " "]) for at, piece in enumerate(pieces)))
     for html, theirs in zip(pages, browser.new_page().evaluate(PARSED, pages), strict=True):
-        assert "".join(unescaped("".join(page_of(html).texts)).split()) == "".join(theirs.split()), html
+        assert "".join("".join(page_of(html).texts).split()) == "".join(theirs.split()), html
 
 
 def test_no_text_that_a_browser_shows_is_dropped(corpora, shown):

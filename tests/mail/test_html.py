@@ -10,6 +10,10 @@ from spamd.mail.html import render
         ("one<br>two<p>three</p><td>four", "one two three four"),
         ("caf&eacute; &#86;&#x69;p &#0000000000086;", "café Vip V"),
         ("<style>p {color: red}</style><script>if (a<b) x()</script><title>t</title>text", "text"),
+        ("&#x66<b></b>ace &<b>not</b>ice", "face &notice"),
+        ('<div style="color:#fff"><b style="color:red">two</b> <b style="color:red">words</b></div>', "two words"),
+        ("o</img>n</hr>e<input type=hidden>s</br>two", "ones two"),
+        ("<span><div>a</span></div>b<h1>c</h2>d<span style='display:flex'>e</span>f", "a b c d e f"),
         ("1 < 2 and 3 > 2", "1 < 2 and 3 > 2"),
         ('<style>.http {display:none}</style><div class="http1">no link</div>', "no link"),
         ("a<img alt='1 < 2'>b <i", "a b"),
@@ -49,7 +53,14 @@ def test_visible_text(html, seen):
                     "color: rgb(255, 255, 255)",
                 ),
                 *("color:red;background:red", "position:absolute;left:-9999px", "max-height:0;overflow:hidden"),
-                *("color:transparent", "color:#fefefe", "color:rgba(0,0,0,0)", "display:/**/none"),
+                *(
+                    "color:hsl(0,0%,100%)",
+                    "font-size:calc(0px)",
+                    "color:transparent",
+                    "color:#fefefe",
+                    "color:rgba(0,0,0,0)",
+                    "display:/**/none",
+                ),
             )
         ),
         "<div hidden>",
@@ -70,6 +81,13 @@ def test_hidden_text(opening):
     [
         *("<!-- {} -->", "<!--[if mso]><p>{}</p><![endif]-->", "<!-- {}", "<style>{}", "<title>{}</title>"),
         *('<img alt="{}">', "<style>p::after {{content: '{}'}}</style>", '<p title="{}', "<noframes>{}</noframes>"),
+        *("<svg><svg/><style><p>{}</style>", "<math></svg><style><p>{}</style>", "<svg><style/>{}</style>"),
+        *(
+            '<input alt=x value="{}">',
+            '<input placeholder="{}">',
+            '<style>p::after {{content: "two " "words"}}</style>',
+        ),
+        "<!--<style>--><!--[if mso]>{}<![endif]--><!--</style>-->",
     ],
 )
 def test_what_only_some_clients_show_is_set_aside(html):

@@ -34,6 +34,9 @@ def text_of(raw):
         (b'Content-Type: text/plain; charset=iso-2022-cn\r\n\r\n\x1b$)A\x0e7"F1\x0f', "发票"),
         (b"Subject: x\r\nContent-Disposition: inline; charset=utf-16\r\n\r\nplain", "plain"),
         (multipart(b"Content-Type: application/octet-stream; name=a.HTM\r\n\r\n<p>page"), "<p>page"),
+        (b"Content-Transfer-Encoding: quoted-printable\r\nTo: a\r\n\r\nche= \t\r\nap", "cheap"),
+        (b"Content-Type: text/plain; charset=utf-7\r\n\r\n+AGMAaABlAGEAcA- \xa0", "cheap \ufffd"),
+        (b"Subject: x\r\n\r\n\x1b$B\x1b(B\x1b.J\x1bNa", "a"),
         (b"Note: bare text\r\nwith no headers", "Note: bare text\nwith no headers"),
         (b"Subject: x\r\nno blank line", "no blank line"),
         (multipart(b"\r\none", b"Content-Type: image/png\r\n\r\npixels", b"\r\ntwo"), "one|two"),
@@ -128,6 +131,12 @@ def test_filler_does_not_hide_the_text(kind):
     read = read_message(HOSTILE[kind](b"unmistakable needle"))
     features = EXTRACTOR.features(Message.unpack(read.pack()))
     assert word_key("needle") in (features.unseen if kind == "unclosed comments" else features.keys)
+
+
+@pytest.mark.parametrize("name", [b"a.ics", b"a.html"])
+def test_a_file_name_does_not_take_plain_text_out_of_sight(name):
+    read = read_message(b"Content-Type: text/plain; name=%b\r\n\r\n</a needle begin:v>" % name)
+    assert word_key("needle") in EXTRACTOR.features(read).unseen
 
 
 def test_any_bytes_can_be_read():

@@ -25,6 +25,11 @@ def in_base64(text):
 
 HOSTILE = {
     "100,000 parts": lambda text: multipart(*[b"\r\nx"] * 100_000, b"\r\n" + text, headers=HEAD),
+    "false delimiters": lambda text: (
+        multipart(b"Content-Type: image/png\r\n" + b"\r\n--bx" * 200, b"\r\n" + text, headers=HEAD) + b"--bx\r\n" * 200
+    ),
+    "styles in a drawing": lambda text: HTML + text + b"<svg>" + b"<style>" * 36_000 + b"\r\n",
+    "many comments": lambda text: HTML + b"".join(b"<!%d>" % n for n in range(30_000)) + text + b"\r\n",
     "30,000 levels": nested,
     "attached messages": lambda text: (
         HEAD + b"Content-Type: message/rfc822\r\n\r\n" * 30_000 + b"\r\n" + text + b"\r\n"

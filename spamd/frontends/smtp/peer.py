@@ -24,7 +24,7 @@ class Peer(NamedTuple):
             is_known = self.names and self.names.done() and not self.names.cancelled()
             return self.client._replace(name=self.names.result()[0]) if self.names and is_known else self.client
         named = Client.forwarded(self.xforward)
-        helo = self.xforward.get("HELO") or self.client.helo
+        helo = named.helo if "HELO" in self.xforward else self.client.helo
         return named._replace(address=named.address or self.client.address, helo=helo)
 
     @property
