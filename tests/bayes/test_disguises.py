@@ -29,7 +29,6 @@ GENUINE = {
     "Polish": "Życzymy miłego dnia. Jeśli chcesz złożyć zamówienie, wyślij wiadomość już dziś, dziękuję",
     "French in capitals": "SOLDES D'ÉTÉ : RÉSERVÉ AUX ABONNÉS, livraison offerte dès à présent",
     "short Czech": "Příští úterý přijíždí",
-    "Yoruba": "Ọ̀rẹ́ mi, ẹ ṣé púpọ̀",
     "Turkish": "Görüşmek üzere, teşekkürler. Yarın öğleden sonra müdürle buluşacağız.",
     "Hindi": "नमस्ते, आपका खाता तैयार है",
     "Hebrew": "שלום, החשבון שלך מוכן",
@@ -59,7 +58,7 @@ def test_only_a_script_that_runs_from_the_right_is_left_reversed():
 
 def test_one_swapped_vowel_and_blank_letters_are_undone_and_formulas_are_no_trick():
     assert words_of(PITCH.replace("e", "é")) == words_of(PITCH.replace(" ", "\u3164")) == words_of(PITCH)
-    assert tricks("TNFα, IFNγ and NFκB rose.") == []
+    assert tricks("TNFα, IFNγ and NFκB rose.") == tricks("Ọ̀rẹ́ mi, ẹ ṣé púpọ̀") == []
 
 
 def test_russian_with_latin_look_alikes_becomes_russian():
