@@ -11,7 +11,7 @@ lazy import tomllib
 lazy import webencodings
 
 from spamd import values
-from spamd.address import Address
+from spamd.address import OFF, Address
 from spamd.errors import SpamdError, cause
 from spamd.values import Network
 
@@ -49,8 +49,11 @@ class Settings:
     max_lessons: int = _setting(values.positive, "100000", "Lessons kept; old ones of little weight go first", "model")
     workers: int = _setting(values.count, "0", "Processes that relay, check or train; 0 is one a core", "model restart")
 
-    listen: Address = _setting(Address.parse, "127.0.0.1:10025", "Where to accept mail", "restart")
-    next_hop: Address = _setting(Address.parse, "127.0.0.1:10026", "Where to send it")
+    listen: Address = _setting(Address.parse_listener, "127.0.0.1:10025", "Where to accept SMTP, or off", "restart")
+    milter: Address = _setting(Address.parse_plain_listener, "off", "Where Postfix can use us as a milter", "restart")
+    spamc: Address = _setting(Address.parse_plain_listener, "off", "Where SpamAssassin's clients can ask us", "restart")
+    next_hop: Address = _setting(Address.parse, "127.0.0.1:10026", "Where to send relayed and released mail")
+    observe: bool = _setting(values.switch, "false", "Change no mail; only log our verdict beside another filter's")
     hostname: str | None = _setting(values.domain, "", "Our name in greetings and Received headers")
     reject: bool = _setting(values.switch, "false", "Refuse spam above the reject threshold; before the queue only")
     subject_tag: str | None = _setting(values.subject_tag, "", "Text to put before the subject of spam; breaks DKIM")
@@ -68,6 +71,12 @@ class Settings:
     xclient: bool = _setting(values.switch, "false", "Present each client to the next hop with XCLIENT")
     allow_clients: tuple[Network, ...] = _setting(values.network, "", "Clients whose mail is never spam", "many")
     deny_clients: tuple[Network, ...] = _setting(values.network, "", "Clients whose mail is always spam", "many")
+    allow_from: tuple[str, ...] = _setting(
+        values.mailbox_pattern, "", "From addresses whose mail is never spam, once it is authenticated", "many"
+    )
+    trusted_authserv: tuple[str, ...] = _setting(
+        values.authserv, "", "Names under which your own servers write Authentication-Results", "many"
+    )
     allow_senders: tuple[str, ...] = _setting(values.mailbox_pattern, "", "Senders whose mail is never spam", "many")
     deny_senders: tuple[str, ...] = _setting(values.mailbox_pattern, "", "Senders whose mail is always spam", "many")
     allow_recipients: tuple[str, ...] = _setting(values.mailbox_pattern, "", "Recipients who want no filter", "many")
@@ -99,6 +108,11 @@ class Settings:
     @property
     def reject_at(self) -> float:
         return self.reject_threshold or self.reject_cost / (1 + self.reject_cost)
+
+    @property
+    def listeners(self) -> dict[str, Address]:
+        """The front ends that are on, by the name of their setting."""
+        return {name: address for name in ("listen", "milter", "spamc") if (address := getattr(self, name)) != OFF}
 
     @property
     def processes(self) -> int:

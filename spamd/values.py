@@ -98,6 +98,10 @@ def mailbox_pattern(text: str) -> str:
     return (local.lower() + at if local else "") + domain(host)
 
 
+def authserv(text: str) -> str:
+    return _matched(r'([^\s;()"]+?)\.?', text, "the first word of the header, such as mx.example.org")[1].lower()
+
+
 def subject_tag(text: str) -> str:
     if not (0 < len(text) <= 40 and text.replace("\u200d", "").isprintable()):  # the joiner is part of some emoji
         raise ValueError("expected up to 40 printable characters")

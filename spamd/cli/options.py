@@ -13,7 +13,8 @@ from spamd.users import SITE, user_name
 Function = Callable[..., Any]
 Flags = Any  # the values of the options that `with_settings` adds
 
-_METAVARS = {"path": "PATH", "parse": "ADDRESS", "network": "NETWORK", "ledger_url": "URL", "size": "SIZE"}
+_METAVARS = {"path": "PATH", "network": "NETWORK", "ledger_url": "URL", "size": "SIZE"}
+_METAVARS |= dict.fromkeys(("parse", "parse_listener", "parse_plain_listener"), "ADDRESS")
 
 
 def with_settings(*, everything: bool = False) -> Callable[[Function], Function]:

@@ -1,6 +1,6 @@
 """Decides what becomes of a message. No I/O and no protocol: every front end, `check` and `explain` call `decide`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from spamd.bayes.counts import Counts
@@ -25,16 +25,28 @@ class Decision(NamedTuple):
     rule: str = ""  # the list or safeguard that had a say
     subject_tag: str = ""
     has_subject: bool = True
+    unauthenticated: str = ""  # see lists.Ruling
+    is_observed: bool = False  # it is only logged, and the message passes as it came
+
+    @property
+    def outcome(self) -> str:
+        """For the log, of a message that is delivered."""
+        return "passed" if self.action == "pass" else "tagged"
 
     @property
     def is_by_model(self) -> bool:
         return self.judgement.verdict in ("ham", "unsure", "spam") and self.judgement not in _BY_RULE.values()
 
-    def stamp(self, id: str, received: str) -> Stamp:
+    def stamp(self, id: str, received: str) -> Stamp | None:
         """The changes to the headers of a message that is delivered."""
+        if self.is_observed:
+            return None
         verdict, probability, score, *_ = self.judgement
         shown = 0.0 if verdict == "untrained" else score
         return Stamp(id, received, verdict, probability, shown, REQUIRED_SCORE, self.subject_tag, self.has_subject)
+
+    def applied(self, id: str, received: str, chunks: Iterable[bytes]) -> Iterable[bytes]:
+        return stamp.apply(chunks) if (stamp := self.stamp(id, received)) else chunks
 
 
 class Knowledge(NamedTuple):
@@ -80,9 +92,8 @@ def _judge(
         if not (message and counts):
             return UNSCORED
         if not judging:
-            judging = model.judging(
-                counts, model.extractor.features(with_origin(message, envelope and envelope.origin))
-            )
+            origin = envelope.origin if envelope and not envelope.is_read_off_headers else None
+            judging = model.judging(counts, model.extractor.features(with_origin(message, origin)))
         owners = {owner for address in addresses for owner in users.owners_of(address)}
         by_owner.update({owner: judging(owner) for owner in owners - by_owner.keys()})
         return min([by_owner[owner] for owner in owners], key=lambda judgement: (judgement.score, judgement.rejectable))
@@ -97,10 +108,10 @@ def _decision(
     judge: Callable[[Sequence[str]], Judgement],
     settings: Settings,
 ) -> Decision:
-    rule, ruled, may_reject = ruling(settings, envelope) if envelope else Ruling()
+    rule, ruled, may_reject, unauthenticated = ruling(settings, envelope, message) if envelope else Ruling()
     judgement = _BY_RULE[ruled] if ruled else judge(addresses)
-    if judgement.verdict != "spam":
-        return Decision("pass", judgement, rule)
+    if judgement.verdict != "spam" or settings.observe:
+        return Decision("pass", judgement, rule, unauthenticated=unauthenticated, is_observed=settings.observe)
 
     action: Action = "tag"
     if settings.reject and judgement.rejectable and may_reject:
@@ -109,4 +120,4 @@ def _decision(
         else:
             action = "reject"
     has_subject = not message or any(name == "subject" for name, _ in message.headers)
-    return Decision(action, judgement, rule, settings.subject_tag or "", has_subject)
+    return Decision(action, judgement, rule, settings.subject_tag or "", has_subject, unauthenticated)

@@ -1,11 +1,12 @@
 """Who a message is from and for, as every front end gives it to the filter."""
 
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from spamd.mail.origin import Origin
+from spamd.values import Network
 
 IP = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -17,10 +18,16 @@ class Envelope(NamedTuple):
     recipients: Sequence[str]
     is_queued: bool = False  # a mail server has accepted it already, so that a refusal would become a bounce
     client_name: str = ""
+    is_direct: bool = False  # the client is a stranger, and no server of the site stands between us
+    is_read_off_headers: bool = False  # so the message names the client already
 
     @property
     def origin(self) -> Origin:
         return origin_of(self.helo, self.client_name, self.client)
+
+
+def network_of(address: IP | None, networks: Collection[Network]) -> Network | None:
+    return next((network for network in networks if address in network), None) if address and networks else None
 
 
 @lru_cache(maxsize=256)

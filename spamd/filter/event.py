@@ -16,9 +16,13 @@ def _new_id() -> str:
 
 @dataclass(slots=True)
 class Event:
+    frontend: str
     id: str = field(default_factory=_new_id)
     refused: dict[str, str] = field(default_factory=dict)  # recipients, each with the reply that it got
+    queue_id: str = ""  # the mail server's, that gave us the message
     message_id: str = ""
+    exemption: str = ""  # why it is not judged
+    other_verdict: str = ""  # while we only observe
     decision: Decision | None = None
     tagged_for: list[str] = field(default_factory=list)  # recipients, if it passed for the others
     next_hop_reply: str = ""
@@ -42,6 +46,8 @@ class Event:
         (log.warning if self.error else log.info)(
             "message",
             id=self.id,
+            frontend=self.frontend,
+            queue_id=self.queue_id[:100] or None,
             client=ip_text(envelope.client),
             helo=envelope.helo,
             sender=envelope.sender,
@@ -53,7 +59,9 @@ class Event:
             probability=judgement and round(judgement.probability, 6),
             score=judgement and round(judgement.score, 2),
             view=(judgement and judgement.view) or None,
-            rule=(self.decision and self.decision.rule) or None,
+            other_verdict=self.other_verdict or None,
+            rule=(self.decision and self.decision.rule) or self.exemption or None,
+            unauthenticated=(self.decision and self.decision.unauthenticated) or None,
             action=action,
             tagged_for=self.tagged_for or None,
             reply=reply,

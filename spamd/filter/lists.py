@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from spamd import values
 from spamd.config import Settings
-from spamd.filter.envelope import IP, Envelope
+from spamd.filter.envelope import Envelope, network_of
+from spamd.filter.vouching import is_vouched_for
+from spamd.mail.authentication import author_of
+from spamd.mail.message import Message
 
 _ROLES = ("postmaster", "abuse")  # RFC 5321 4.5.1, RFC 2142
 
@@ -15,16 +18,15 @@ class Ruling(NamedTuple):
     rule: str = ""  # for the log
     verdict: str = ""  # in place of the model's
     may_reject: bool = True
+    unauthenticated: str = ""  # an entry of allow_from that would have counted
 
 
 _NO_RULING = Ruling()
 _RULES = attrgetter(
-    "reject", *(f"{side}_{kind}" for side in ("allow", "deny") for kind in ("clients", "senders", "recipients"))
+    "reject",
+    "allow_from",
+    *(f"{side}_{kind}" for side in ("allow", "deny") for kind in ("clients", "senders", "recipients")),
 )
-
-
-def network_of(address: IP | None, networks: Collection[values.Network]) -> values.Network | None:
-    return next((network for network in networks if address in network), None) if address and networks else None
 
 
 def listed(address: str, patterns: Collection[str]) -> str:
@@ -42,7 +44,7 @@ def listed(address: str, patterns: Collection[str]) -> str:
     return next((form for form in forms if form in patterns), "") if labels[0] else ""
 
 
-def ruling(settings: Settings, envelope: Envelope) -> Ruling:
+def ruling(settings: Settings, envelope: Envelope, message: Message | None) -> Ruling:
     """The first rule that applies. What is harder to forge comes first, and a list of recipients must hold them all."""
     if not any(_RULES(settings)):
         return _NO_RULING
@@ -53,14 +55,20 @@ def ruling(settings: Settings, envelope: Envelope) -> Ruling:
     for recipient in recipients if settings.reject else ():
         if (local := recipient.partition("@")[0].strip('"').partition("+")[0].lower()) in _ROLES:
             protected = f"never_reject:{local}"
+    author, domain = author_of(message) if message and settings.allow_from else ("", "")
+    entry = listed(author, settings.allow_from)
+    is_vouched = bool(entry and message and is_vouched_for(domain, envelope, message, settings))
+    unauthenticated = f"allow_from:{entry}" if entry and not is_vouched else ""
     for name, matched in (
         ("allow_recipients", all(allowed) and allowed[0]),
         ("allow_clients", network_of(client, settings.allow_clients)),
+        ("allow_from", is_vouched and entry),
         ("deny_clients", network_of(client, settings.deny_clients)),
         ("allow_senders", listed(sender, settings.allow_senders)),
         ("deny_senders", listed(sender, settings.deny_senders)),
         ("deny_recipients", all(denied) and denied[0]),
     ):
         if matched:
-            return Ruling(f"{name}:{matched}", "ham" if name.startswith("allow") else "spam", not protected)
-    return Ruling(protected, "", not protected)
+            verdict = "ham" if name.startswith("allow") else "spam"
+            return Ruling(f"{name}:{matched}", verdict, not protected, unauthenticated)
+    return Ruling(protected, "", not protected, unauthenticated)

@@ -37,7 +37,7 @@ class Origin(NamedTuple):
 
     def is_news_to(self, message: Message) -> bool:
         """False for this machine, and if the site's own server has named it already."""
-        return self.address not in ("", *_THIS_MACHINE) and _named_in(message.header("received")) != self
+        return self.address not in ("", *_THIS_MACHINE) and named_in(message.header("received")) != self
 
 
 def from_clause(client: Origin, origin: Origin | None) -> str:
@@ -49,7 +49,7 @@ def origin_in(stamp: bytes) -> Origin | None:
     """The one that we judged a message by. `stamp` ends with our headers."""
     clauses = _OURS.findall(stamp)
     clause = " ".join(clauses[-1].decode("ascii", "replace").split()) if clauses else ""
-    return _named_in(f"from {clause.partition(_ON_BEHALF)[2]}" if _ON_BEHALF in clause else clause)
+    return named_in(f"from {clause.partition(_ON_BEHALF)[2]}" if _ON_BEHALF in clause else clause)
 
 
 def with_origin(message: Message, origin: Origin | None) -> Message:
@@ -57,6 +57,11 @@ def with_origin(message: Message, origin: Origin | None) -> Message:
     if origin and origin.is_news_to(message):
         return message._replace(headers=[("received", f"from {origin}"), *message.headers])
     return message
+
+
+def first_client(message: Message) -> Origin | None:
+    """The one that handed the message to the site, if only the headers can tell."""
+    return outsider(message) or named_in(message.header("received"))
 
 
 def outsider(message: Message) -> Origin | None:
@@ -67,7 +72,7 @@ def outsider(message: Message) -> Origin | None:
     return None
 
 
-def _named_in(received: str) -> Origin | None:
+def named_in(received: str) -> Origin | None:
     return _origin(found) if (found := _FROM.match(received)) else None
 
 

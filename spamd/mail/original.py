@@ -8,7 +8,7 @@ from spamd.mail.charset import Decoder
 from spamd.mail.message import read_headers
 from spamd.mail.mime import Walk
 from spamd.mail.raw import with_crlf
-from spamd.mail.stamp import encoded_words, unstamp
+from spamd.mail.stamp import BY_MILTER, encoded_words, unstamp
 
 _MOST_WRAPPERS = 3
 _LONGEST_TAG = 60
@@ -16,6 +16,7 @@ _ORIGINAL_PART = b"x-spam-type=original"
 _WRAPPER_BYTES = 1 << 16  # SpamAssassin's headers and report lie within these
 _KEPT_SUBJECT = re.compile(rb"-(?i:Prev|Orig)-(?i:Subject):")
 _SUBJECT = re.compile(rb"^subject[ \t]*+:.*+(?:\n[ \t].*+)*+", re.I | re.M)
+_RECEIVED = re.compile(rb"^Received:.*+(?:\n[ \t].*+)*+\n", re.M)
 
 
 class Original(NamedTuple):
@@ -39,6 +40,11 @@ def original_of(stored: bytes) -> Original:
 def _without_ours(stored: bytes) -> tuple[bytes, str, bytes]:
     raw, verdict, tag = unstamp(stored)
     trail = stored[: len(stored) - len(raw)]
+    if BY_MILTER.encode() in trail.rpartition(b"(spamd-relay)")[2] and (
+        hidden := _RECEIVED.search(raw, 0, _WRAPPER_BYTES)
+    ):
+        # The mail server's own, which it does not show to a milter.
+        raw, trail = raw[: hidden.start()] + raw[hidden.end() :], trail + hidden[0]
     if tag and (subject := _one_line(_first_headers(raw).get("subject", ""))).startswith(tag := _one_line(tag)):
         raw = _with_subject(raw, subject.removeprefix(tag))
     return raw, verdict, trail

@@ -20,6 +20,18 @@ def with_crlf(data: bytes) -> bytes:
     return data.replace(b"\n", b"\r\n")
 
 
+class LineEnds:
+    """As `with_crlf`, for a stream."""
+
+    def __init__(self) -> None:
+        self._was_at_cr = False
+
+    def feed(self, data: bytes) -> bytes:
+        rest = data[1:] if self._was_at_cr and data.startswith(b"\n") else data
+        self._was_at_cr = data.endswith(b"\r") if data else self._was_at_cr
+        return with_crlf(rest)
+
+
 @cython.cfunc
 @cython.locals(codes=Codes, is_bare=cython.uchar)
 def _has_bare_line_end(data: bytes) -> cython.bint:

@@ -15,6 +15,9 @@ _TAG = re.compile(rb"\nX-Spam-Subject-Tag: (.*(?:\n[ \t].*)*)")
 _FROM = re.compile(rb"^from:", re.I | re.M)
 _MOST_STARS = 50
 
+BY_MILTER = "(milter)"  # in our Received header
+end_of_headers = re.compile(rb"\n\r?\n").search
+
 
 class Stamp(NamedTuple):
     id: str
@@ -26,40 +29,52 @@ class Stamp(NamedTuple):
     subject_tag: str = ""
     has_subject: bool = True
 
-    def headers(self) -> bytes:
-        spam = self.verdict == "spam"
-        # Rounded down, so that "No" never stands beside a score that seems to reach the requirement.
-        score = math.floor(self.score * 10) / 10
-        lines = [f"Received: {self.received}"]
-        if spam:
-            lines.append("X-Spam-Flag: YES")
-        lines.append(f"X-Spam-Status: {'Yes' if spam else 'No'}, score={score:.1f} required={self.required:.1f}")
-        lines.append("X-Spam-Level: " + "*" * min(int(score), _MOST_STARS))
-        if self.subject_tag:
-            lines.append(f"X-Spam-Subject-Tag: {encoded_words(self.subject_tag)}")
-            if not self.has_subject:
-                lines.append(f"Subject: {encoded_words(self.subject_tag)}")
-        # Last, because `unstamp` cuts here.
-        lines.append(f"X-Spam-Verdict: {self.verdict}; probability={self.probability:.4f}; id={self.id}\r\n")
-        return "\r\n".join(lines).encode()
+    @property
+    def shown_score(self) -> float:
+        """Rounded down, so that "No" never stands beside a score that seems to reach the requirement."""
+        return math.floor(self.score * 10) / 10
 
-    def apply(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def fields(self) -> list[tuple[str, str]]:
+        spam, score = self.verdict == "spam", self.shown_score
+        fields = [("Received", self.received)] if self.received else []
+        if spam:
+            fields.append(("X-Spam-Flag", "YES"))
+        fields.append(("X-Spam-Status", f"{'Yes' if spam else 'No'}, score={score:.1f} required={self.required:.1f}"))
+        fields.append(("X-Spam-Level", "*" * min(int(score), _MOST_STARS)))
+        if self.subject_tag:
+            fields.append(("X-Spam-Subject-Tag", encoded_words(self.subject_tag)))
+            if not self.has_subject:
+                fields.append(("Subject", encoded_words(self.subject_tag)))
+        # Last, because `unstamp` cuts here.
+        fields.append(("X-Spam-Verdict", f"{self.verdict}; probability={self.probability:.4f}; id={self.id}"))
+        return fields
+
+    def headers(self) -> bytes:
+        return "".join([f"{name}: {value}\r\n" for name, value in self.fields()]).encode()
+
+    def tagged(self, subject: bytes, line_end: bytes = b"\r\n") -> bytes:
+        tag = self.subject_tag
+        if not tag.isascii() and subject.lstrip().startswith(b"=?"):
+            tag += " "  # a reader drops the space between two encoded words
+        return encoded_words(tag).encode().replace(b"\r\n", line_end) + b" " + subject
+
+    def apply(self, chunks: Iterable[bytes], line_end: bytes = b"\r\n") -> Iterator[bytes]:
         """The stamped message. Each chunk must end at a line end, unless it has none."""
-        ours = self.headers()
-        tag = self.subject_tag if self.has_subject else ""
+        ours = self.headers().replace(b"\r\n", line_end)
+        is_to_tag = bool(self.subject_tag) and self.has_subject
         in_header, previous = True, b"\n"
         for chunk in chunks:
             if in_header:
                 chunk = previous + chunk
-                blank = chunk.find(b"\n\r\n")
-                in_header = blank < 0
-                header, body = (chunk, b"") if in_header else (chunk[:blank], chunk[blank:])
+                blank = end_of_headers(chunk)
+                in_header = not blank
+                header, body = (chunk[: blank.start()], chunk[blank.start() :]) if blank else (chunk, b"")
                 header = _FOREIGN.sub(b"\nX-Original-", header)
-                if tag and (subject := _SUBJECT.search(header)):
-                    header, tag = header[: subject.end()] + _tagged(header[subject.end() :], tag), ""
+                if is_to_tag and (subject := _SUBJECT.search(header)):
+                    header, is_to_tag = header[: subject.end()] + self.tagged(header[subject.end() :], line_end), False
                 previous, chunk = chunk[-1:], (header + body)[1:]
             if ours and chunk.startswith((b" ", b"\t")):
-                ours += b"\r\n"  # such a message has no headers, and its first line must not continue ours
+                ours += line_end  # such a message has no headers, and its first line must not continue ours
             yield ours + chunk
             ours = b""
         if ours:
@@ -74,10 +89,9 @@ def encoded_words(text: str) -> str:
     return "\r\n ".join(f"=?utf-8?b?{base64.b64encode(piece).decode()}?=" for piece in pieces)
 
 
-def _tagged(subject: bytes, tag: str) -> bytes:
-    if not tag.isascii() and subject.lstrip().startswith(b"=?"):
-        tag += " "  # a reader drops the space between two encoded words
-    return encoded_words(tag).encode() + b" " + subject
+def renamed(name: bytes) -> bytes:
+    """The new name of a header that could pass for ours; nothing for any other."""
+    return b"X-Original-" + name[2:] if name[:6].lower() == b"x-spam" else b""
 
 
 def unstamp(raw: bytes) -> tuple[bytes, str, str]:

@@ -31,6 +31,23 @@ _HEADER = re.compile(
 )
 
 
+# By header, how another filter says "spam": SpamAssassin and Amavis, rspamd, and bogofilter.
+_SAYS_SPAM = {
+    **dict.fromkeys(("x-spam-flag", "x-spam-status", "x-spam"), re.compile(r"\s*(?:yes|true)", re.I)),
+    "x-spamd-result": re.compile(r"\s*\w+:\s*true", re.I),
+    "x-rspamd-action": re.compile(r"\s*(?:reject|add.header|rewrite.subject)", re.I),
+    "x-bogosity": re.compile(r"\s*(?:spam|yes)", re.I),
+}
+
+
+def other_verdict(headers: list[tuple[str, str]]) -> str:
+    """Either "spam" or "ham"; or "none" if no filter has marked it, as some do not with good mail."""
+    said = [
+        bool(_SAYS_SPAM[name].match(value)) for name, value in dict(reversed(headers)).items() if name in _SAYS_SPAM
+    ]
+    return "spam" if any(said) else "ham" if said else "none"
+
+
 def untagged(subject: str) -> str:
     return _TAGS.sub("", subject)
 
