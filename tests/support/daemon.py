@@ -79,8 +79,8 @@ class Daemon:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         eventually(lambda: self.events("ready") or self.process.poll() is not None, 120)
-        self.listen = self.events("ready")[0]["listen"]
-        self.port = None if "unix:" in self.listen else int(self.listen.rpartition(":")[2])
+        self.listen, self.milter, self.spamc = map(self.events("ready")[0].get, ("listen", "milter", "spamc"))
+        self.port = None if not self.listen or "unix:" in self.listen else int(self.listen.rpartition(":")[2])
 
     def _read(self):
         for line in self.process.stdout:
@@ -91,6 +91,9 @@ class Daemon:
 
     def events(self, name, **fields):
         return [event for event in self.log if event["event"] == name and fields.items() <= event.items()]
+
+    def lines(self):
+        return "\n".join(map(json.dumps, self.log)).encode()
 
     def wait_for(self, name, count=1, seconds=30, **fields):
         return eventually(lambda: self.events(name, **fields)[count - 1 :], seconds)[0]
