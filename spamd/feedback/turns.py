@@ -17,9 +17,9 @@ from spamd.feedback.receipts import issue_former_receipts
 from spamd.feedback.scanner import Scanner
 from spamd.feedback.states import File
 from spamd.feedback.watcher import Watcher
+from spamd.learning.events import announce
 from spamd.learning.store import Store
 from spamd.learning.teaching import BATCH_WORK, BULK, NO_CHANGE, Outcome, retract, teach, work_of
-from spamd.ledger.lesson import LABELS
 from spamd.ledger.seen import Seen
 from spamd.log import fault, log
 from spamd.mailboxes.found import Unreadable
@@ -198,33 +198,9 @@ class Feedback:
         if outcome.change == "learned":
             dropped.note_learned(taught)
         self.has_forgotten |= outcome.change == "forgotten"
-        label = "forget" if act.label is None else LABELS[act.label]
-        user = act.study.owner or None
-        if outcome.change in NO_CHANGE:
-            if not (dropped.is_rewritten and (act.again or act.signs)):
-                log.info(
-                    "unchanged",
-                    file=act.origin,
-                    label=label,
-                    user=user,
-                    identity=act.study.identity,
-                    reason=outcome.change,
-                )
-            return
-        self._tally.add("lessons_learned")
-        self._tally.add("corrections", outcome.correction)
-        log.info(
-            "learned",
-            file=act.origin,
-            label=label,
-            user=user,
-            identity=act.study.identity,
-            change=outcome.change,
-            correction=outcome.correction,
-            attached=taught.attached,
-            probability_before=round(outcome.before, 6),
-            probability_after=round(outcome.after, 6),
-        )
+        is_routine = outcome.change in NO_CHANGE and dropped.is_rewritten and (act.again or act.signs)
+        if not is_routine:
+            announce(self._tally, act, outcome, attached=taught.attached)
 
     def _close(self, finished: list[Dropped]) -> None:
         self._seen.drop(dropped.moved_from for dropped in finished if dropped.moved_from)

@@ -1,0 +1,1 @@
+"""The front end for the clients of SpamAssassin's daemon."""
