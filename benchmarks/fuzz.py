@@ -57,7 +57,7 @@ def commands(data):
     text = data.decode("utf-8", "surrogateescape")
     if mailbox := Mailbox.parse("TO", text):
         assert mailbox.argument == text and not re.search("[\r\n\0]", text)
-        ruling(SETTINGS, Envelope(None, "", mailbox.address, [mailbox.address]))
+        ruling(SETTINGS, Envelope(None, "", mailbox.address, [mailbox.address]), None)
         if access.is_ours(SETTINGS, mailbox.address):
             assert mailbox.address.count("@") <= 1 and not re.search("[%!]", mailbox.address)
     if attributes := parse_xforward(text):

@@ -77,7 +77,7 @@ class Ours:
         for raw in day:
             decision = decide(None, read_message(raw), known, store.settings, self._user_of(raw))
             self._totals = [self._totals[0] + 1, self._totals[1] + decision.judgement.probability]
-            delivered.append((decision.action == "tag", b"".join(decision.stamp("1", "by site.test").apply([raw]))))
+            delivered.append((decision.action == "tag", b"".join(decision.applied("1", "by site.test", [raw]))))
         self._arrivals.take(*self._totals)
         return delivered
 

@@ -14,7 +14,7 @@ class Child(NamedTuple):
     tls: Contexts  # the last good ones, whatever has become of their files
     tally: Tally
     orders: Connection  # new settings after a reload; it closes when the supervisor dies
-    listener: socket.socket | None
+    listeners: dict[str, socket.socket]  # by the name of their setting
 
     def next_order(self) -> Settings | None:
         """None means stop."""

@@ -100,9 +100,8 @@ def run(child: Child, model: Model) -> None:
             else:
                 self.send_error(404, explain="Try /metrics or /health")
 
-    assert child.listener
     server = ThreadingHTTPServer(("", 0), Handler, bind_and_activate=False)
-    server.socket = child.listener
+    server.socket = child.listeners["metrics"]
     threading.Thread(target=server.serve_forever, daemon=True).start()
     while settings := child.next_order():
         model.policy = policy_for(settings)

@@ -22,7 +22,8 @@ from spamd.daemon import learner, worker
 from spamd.daemon.child import Child
 from spamd.daemon.health import Monitor
 from spamd.errors import LedgerError, SpamdError
-from spamd.frontends.smtp import access, server, tls
+from spamd.frontends.listening import listen, listen_each
+from spamd.frontends.smtp import access, tls
 from spamd.learning.snapshot import model_for, policy_for
 from spamd.learning.store import Store
 from spamd.learning.workbench import Workbench
@@ -41,6 +42,10 @@ _SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 def validate(settings: Settings) -> tls.Contexts:
     """Everything that can be known to be wrong without connecting anywhere."""
     access.refuse_open_relay(settings)
+    if not settings.listeners:
+        raise SpamdError("with `--listen off` it needs --milter or --spamc")
+    if settings.allow_from and not settings.trusted_authserv:
+        raise SpamdError("allow_from counts only for authenticated mail: name your verifier in trusted_authserv")
     if settings.listen.answers_at(settings.next_hop):
         raise SpamdError(f"the next hop {settings.next_hop} is this relay's own address, so mail would loop")
     return tls.load(settings)
@@ -50,7 +55,7 @@ def validate(settings: Settings) -> tls.Contexts:
 class _Slot:
     role: str
     run: Callable[[Child], None]
-    listener: socket.socket | None = None
+    listeners: dict[str, socket.socket] = dataclasses.field(default_factory=dict)
     process: BaseProcess | None = None
     orders: Connection | None = None
     started: float = 0.0
@@ -78,7 +83,7 @@ class Supervisor:
         self._held = contextlib.ExitStack()
         self._log_turn = -1
         self._monitor: Monitor
-        self._listeners: list[socket.socket] = []
+        self._listeners: list[dict[str, socket.socket]] = []  # for each worker
 
     def run(self) -> None:
         with self._held:
@@ -105,9 +110,12 @@ class Supervisor:
 
     def _open(self) -> None:
         settings = self._settings
-        self._listeners = server.listen_each(settings.listen, settings.processes)
-        if settings.listen.path:
-            self._held.callback(_unlink, settings.listen.path)
+        self._listeners = [{} for _ in range(settings.processes)]
+        for name, address in settings.listeners.items():
+            for own, listener in zip(self._listeners, listen_each(address, settings.processes), strict=True):
+                own[name] = listener
+            if address.path:
+                self._held.callback(_unlink, address.path)
         for _ in range(20):  # `status` holds it for an instant, and the children of a killed daemon a little longer
             if self._held.enter_context(self._state.lock("daemon", wait=False)):
                 break
@@ -116,7 +124,7 @@ class Supervisor:
             raise SpamdError(f"another spamd is already serving from {self._state.root}")
         if settings.metrics:
             self._slots.append(
-                _Slot("metrics", partial(metrics.run, model=self._model), server.listen(settings.metrics))
+                _Slot("metrics", partial(metrics.run, model=self._model), {"metrics": listen(settings.metrics)})
             )
         self._log_turn = os.pipe()[1]  # only to be locked. Unlike a file, it can be had on a full disk
         self._monitor = Monitor(self._tally, self._state)
@@ -126,10 +134,16 @@ class Supervisor:
 
     def _announce(self) -> None:
         settings = self._settings
-        address = settings.listen
+        bound = {
+            name: str(address if address.path else address._replace(port=self._listeners[0][name].getsockname()[1]))
+            for name, address in settings.listeners.items()
+        }
         log.info(
             "ready",
-            listen=str(address if address.path else address._replace(port=self._listeners[0].getsockname()[1])),
+            listen=bound.get("listen"),
+            milter=bound.get("milter"),
+            spamc=bound.get("spamc"),
+            observe=settings.observe,
             next_hop=str(settings.next_hop),
             feedback=str(self._state.feedback),
             workers=settings.processes,
@@ -194,18 +208,17 @@ class Supervisor:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-        listener = slot.listener.dup() if slot.listener else None
-        for inherited in (
-            *self._listeners,
-            *(held for other in self._slots for held in (other.orders, other.listener)),
-        ):
-            if inherited:
-                inherited.close()
+        listeners = {name: listener.dup() for name, listener in slot.listeners.items()}
+        self._close_listeners()
+        for other in self._slots:
+            for inherited in (other.orders, *other.listeners.values()):
+                if inherited:
+                    inherited.close()
         self._state.disown_locks()  # or one slow client would keep a new daemon from starting after a kill -9
         self._tally.claim(row)
         self._start_logging()
         try:
-            slot.run(Child(self._settings, self._tls, self._tally, orders, listener))
+            slot.run(Child(self._settings, self._tls, self._tally, orders, listeners))
         except Exception as error:
             log.error("fault", where=slot.role, error=str(error) if isinstance(error, SpamdError) else fault(error))
             raise SystemExit(1) from None
@@ -230,10 +243,14 @@ class Supervisor:
         changed = [name for name in SPECS if getattr(new, name) != getattr(old, name)]
         log.info("reloaded", changed=changed, needs_restart=fixed, reject_score=self._reject_score())
 
+    def _close_listeners(self) -> None:
+        for own in self._listeners:
+            for listener in own.values():
+                listener.close()
+
     def _stop(self) -> None:
         _notify("STOPPING=1")
-        for listener in self._listeners:
-            listener.close()
+        self._close_listeners()
         running = [(slot.role, slot.process) for slot in self._slots if slot.process]
         for _, process in running:
             process.terminate()

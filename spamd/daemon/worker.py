@@ -9,9 +9,10 @@ import uvloop
 from spamd.bayes.model import Model
 from spamd.daemon.child import Child
 from spamd.errors import SpamdError
+from spamd.frontends import server
+from spamd.frontends.context import Context, Setup
 from spamd.frontends.screening import Screening
-from spamd.frontends.smtp import server, tls
-from spamd.frontends.smtp.context import Context, Setup
+from spamd.frontends.smtp import tls
 from spamd.learning.snapshot import policy_for
 from spamd.log import fault, log
 from spamd.state import State
@@ -49,8 +50,7 @@ async def _serve(child: Child, model: Model) -> None:
     loop.set_exception_handler(_log_fault)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     loop.add_reader(child.orders.fileno(), obey)
-    assert child.listener
-    await server.serve(child.listener, context, stop)
+    await server.serve(child.listeners, context, stop)
 
 
 def _log_fault(_loop: asyncio.AbstractEventLoop, details: dict[str, object]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from spamd.bayes.counts import Counts
@@ -9,23 +10,26 @@ from spamd.bayes.model import Model
 from spamd.config import Settings
 from spamd.errors import SpamdError, cause
 from spamd.filter.decision import Decision, Knowledge, decide, decide_apart, severity
-from spamd.filter.envelope import Envelope
+from spamd.filter.envelope import Envelope, ip_text
 from spamd.filter.event import Event
 from spamd.filter.quarantine import Held, Quarantine
 from spamd.frontends.spool import Spool
 from spamd.learning.snapshot import Snapshot
 from spamd.log import fault
 from spamd.mail.message import Message, read_message
+from spamd.mail.verdicts import other_verdict
 from spamd.state import State
 from spamd.tally import Tally
 
 _ON_THE_LOOP = 128 << 10  # bytes; larger messages go to a thread, and so hold up no other session
 _MOST_RECIPIENTS_ON_THE_LOOP = 20  # each may be a user with features to look up
 
+type Addressed = Envelope | Callable[[Message | None], Envelope]  # a front end without one reads it off the message
+
 
 class Screening:
     def __init__(self, model: Model, state: State, tally: Tally) -> None:
-        self._model, self._tally = model, tally
+        self.model, self._tally = model, tally
         self.snapshot = Snapshot(state, model)
         self.spool_folder = state.spool
         self._quarantine = Quarantine(state)
@@ -34,30 +38,34 @@ class Screening:
         self._thread = ThreadPoolExecutor(1)
 
     async def screen(
-        self, envelope: Envelope, spool: Spool, settings: Settings, event: Event, *, apart: bool = False
+        self, envelope: Addressed, spool: Spool, settings: Settings, event: Event, *, apart: bool = False
     ) -> tuple[Message | None, list[Decision]]:
         """One decision, or if `apart`, one for each recipient.
 
         Raises nothing: if the scoring fails, the message is `unscored` and the event says why.
         """
-        if spool.size <= _ON_THE_LOOP and len(envelope.recipients) <= _MOST_RECIPIENTS_ON_THE_LOOP:
+        recipients = envelope.recipients if isinstance(envelope, Envelope) else ()
+        if spool.size <= _ON_THE_LOOP and len(recipients) <= _MOST_RECIPIENTS_ON_THE_LOOP:
             message, decisions = self._decide(envelope, spool, settings, event, apart)
         else:
             work = self._thread.submit(self._decide, envelope, spool, settings, event, apart)
             message, decisions = await asyncio.wrap_future(work)
         event.decision, event.decided = min(decisions, key=severity), time.perf_counter()
         event.message_id = message.header("message-id") if message else ""
+        if settings.observe and message:
+            event.other_verdict = other_verdict(message.headers)
         if apart and event.decision.action == "pass":
-            pairs = zip(envelope.recipients, decisions, strict=True)
+            pairs = zip(recipients, decisions, strict=True)
             event.tagged_for = [recipient for recipient, decision in pairs if decision.action != "pass"]
         return message, decisions
 
     def _decide(
-        self, envelope: Envelope, spool: Spool, settings: Settings, event: Event, apart: bool
+        self, addressed: Addressed, spool: Spool, settings: Settings, event: Event, apart: bool
     ) -> tuple[Message | None, list[Decision]]:
         message = None
 
         def decisions(known: Knowledge) -> list[Decision]:
+            envelope = addressed if isinstance(addressed, Envelope) else addressed(message)
             if apart:
                 return decide_apart(envelope, message, known, settings)
             return [decide(envelope, message, known, settings)]
@@ -65,11 +73,11 @@ class Screening:
         try:
             with spool.view() as raw:
                 message = read_message(raw)
-            return message, decisions(Knowledge(self._model, self._counts(), self.snapshot.users()))
+            return message, decisions(Knowledge(self.model, self._counts(), self.snapshot.users()))
         except Exception as error:
             event.error = f"scoring: {error if isinstance(error, SpamdError) else fault(error)}"
             self._tally.set("unscored_at", time.monotonic())
-            return message, decisions(Knowledge(self._model, None))
+            return message, decisions(Knowledge(self.model, None))
 
     def _counts(self) -> Counts:
         if not (counts := self.snapshot.current()):
@@ -80,10 +88,32 @@ class Screening:
             self._tally.set("unscored_at", 0)
         return counts
 
-    async def keep(self, held: Held, spool: Spool, settings: Settings, event: Event) -> bool:
-        """In the quarantine. A message that cannot be kept must not be rejected either, but tagged."""
-        if spool.size > settings.quarantine_size // 2:
+    async def keep(
+        self,
+        envelope: Envelope,
+        arguments: tuple[str, list[str]],
+        message: Message | None,
+        received: str,
+        spool: Spool,
+        settings: Settings,
+        event: Event,
+    ) -> bool:
+        """In the quarantine, with the arguments of MAIL and each RCPT. What cannot be kept must be tagged instead."""
+        if spool.size > settings.quarantine_size // 2 or not event.decision:
             return False
+        held = Held(
+            event.id,
+            time.time(),
+            ip_text(envelope.client),
+            received,
+            envelope.sender,
+            list(envelope.recipients),
+            *arguments,
+            message.subject[:200] if message else "",
+            event.decision.judgement.probability,
+            spool.size,
+            envelope.helo,
+        )
         try:
             await asyncio.wrap_future(self._thread.submit(self._quarantine.keep, held, spool.chunks()))
         except OSError as error:

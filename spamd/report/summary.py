@@ -5,7 +5,7 @@ import gzip
 import math
 import sys
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from datetime import datetime
 from typing import IO, Any
@@ -49,6 +49,9 @@ class Summary:
         self.latency: dict[str, Counter[int]] = {"score_ms": Counter(), "next_hop_ms": Counter(), "total_ms": Counter()}
         self.senders, self.spam_senders, self.causes = Leaders(), Leaders(), Leaders(1000)
         self.reject_score: float | None = None
+        # While it only observes. By whether we, and the other filter, took a message for spam.
+        self.compared: Counter[tuple[bool, bool]] = Counter()
+        self.disputed: defaultdict[bool, deque[tuple[float, str, str, float]]] = defaultdict(lambda: deque(maxlen=20))
 
     def read(self, path: str) -> None:
         try:
@@ -96,6 +99,12 @@ class Summary:
                 steps[round(_STEPS_A_DECADE * math.log10(min(max(event[name], 0.01), 1e9)))] += 1
         if score is not None:
             self.scores[min(max(score, SCORE_RANGE[0]), SCORE_RANGE[1])] += 1
+        if score is not None and (other := event.get("other_verdict")):
+            self.compared[ours := verdict == "spam", theirs := other == "spam"] += 1
+            if ours != theirs:
+                self.disputed[ours].append(
+                    (moment, f"{event['id']:.20}", f"{event['message_id'] or sender:.70}", score)
+                )
         if verdict == "spam":
             self.spam_senders.add(sender)
         if (error := event.get("error") or "").startswith("next hop: "):

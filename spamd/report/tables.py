@@ -8,6 +8,12 @@ from spamd.report.summary import Leaders, Summary
 
 _TOP = 8
 _TIMINGS = {"score_ms": "scoring", "next_hop_ms": "next hop", "total_ms": "MAIL to final reply"}
+_AGREEMENT = {
+    (True, True): "spam for both",
+    (False, False): "spam for neither",
+    (True, False): "spam only for spamd",
+    (False, True): "spam only for the other",
+}
 
 
 class Table(NamedTuple):
@@ -36,6 +42,17 @@ def _leaders(title: str, leaders: Leaders, of: int) -> Table:
     return Table(title, rows, "" if leaders.exact else "Too many to count exactly: these are lower bounds.")
 
 
+def _beside_the_other_filter(summary: Summary) -> list[Table]:
+    if not summary.compared:
+        return []
+    shares = [_share(name, summary.compared[key], summary.compared.total()) for key, name in _AGREEMENT.items()]
+    found = [Table("Beside the other filter", shares, "Mail without its verdict counts as passed by it.")]
+    for ours, latest in summary.disputed.items():
+        rows = [(f"{moment(time)}  {id}  {name}", f"{score}") for time, id, name, score in latest]
+        found.append(Table(f"The latest {_AGREEMENT[ours, not ours]}", [("time, id and Message-ID", "score"), *rows]))
+    return found
+
+
 def tables(summary: Summary) -> list[Table]:
     verdicts, missed, lost = summary.verdicts, summary.corrections["spam"], summary.corrections["ham"]
     spam = max(missed, verdicts["spam"] + missed - lost)
@@ -52,6 +69,7 @@ def tables(summary: Summary) -> list[Table]:
             [_share("spam missed", missed, spam), _share("ham misjudged", lost, ham)],
             "As a share of all spam, and of all ham. A lower bound: not every mistake is reported.",
         ),
+        *_beside_the_other_filter(summary),
         Table("Latency (ms)", [("", "median", "p95", "p99"), *latency] if verdicts else []),
         _leaders("Top senders", summary.senders, summary.messages),
         _leaders("Top senders of spam", summary.spam_senders, verdicts["spam"]),

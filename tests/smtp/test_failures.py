@@ -10,9 +10,11 @@ import pytest
 from spamd.address import Address
 from spamd.bayes.model import Model
 from spamd.config import Settings
+from spamd.frontends import server
+from spamd.frontends.context import Context, Setup
+from spamd.frontends.listening import listen
 from spamd.frontends.screening import Screening
-from spamd.frontends.smtp import server, tls
-from spamd.frontends.smtp.context import Context, Setup
+from spamd.frontends.smtp import tls
 from spamd.frontends.smtp.forward import Forward
 from spamd.learning.snapshot import model_for
 from spamd.mail.stamp import Stamp
@@ -115,14 +117,16 @@ def test_a_spool_that_cannot_be_written_gives_4xx(serve):
 @pytest.fixture
 def in_process(hop, trained):
     """A relay in this process, so that faults can be put into it."""
-    listener, stops = server.listen(Address("127.0.0.1", 0)), []
+    listener, stops = listen(Address("127.0.0.1", 0)), []
 
     settings = Settings(state=trained, next_hop=Address.parse(hop.address))
     screening = Screening(model_for(settings), State(settings), tally := Tally())
 
     async def run():
         stops.append((asyncio.get_running_loop(), asyncio.Event()))
-        await server.serve(listener, Context(Setup(settings, tls.load(settings)), screening, tally), stops[0][1])
+        await server.serve(
+            {"listen": listener}, Context(Setup(settings, tls.load(settings)), screening, tally), stops[0][1]
+        )
 
     port, thread = listener.getsockname()[1], threading.Thread(target=lambda: asyncio.run(run()))
     thread.start()
@@ -157,7 +161,7 @@ def test_a_connection_needs_no_name_lookup_and_no_nagle(in_process, monkeypatch)
     monkeypatch.setattr(socket, "getfqdn", pytest.fail)
     with Wire(in_process) as client:
         assert client.greeting.startswith("220")
-    with server.listen(Address("127.0.0.1", 0)) as listener:
+    with listen(Address("127.0.0.1", 0)) as listener:
         assert listener.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 

@@ -5,8 +5,8 @@ import unicodedata
 
 from spamd.config import Settings
 from spamd.errors import SpamdError
-from spamd.filter.envelope import IP
-from spamd.filter.lists import listed, network_of
+from spamd.filter.envelope import IP, network_of
+from spamd.filter.lists import listed
 
 # No %, ! or @, quoted or not, and no encoded word: a next hop that trusts us would route on them.
 _PLAIN_LOCAL_PART = re.compile(r'(?!.*=\?)(?:[^%!@"\\()<>\[\]:;,\s]+|"[^%!@"\\]*")')
@@ -20,6 +20,11 @@ def refuse_open_relay(settings: Settings) -> None:
             "taking clients from a load balancer" if settings.listen.is_local else f"listening on {settings.listen}"
         )
         raise SpamdError(f"{exposure} would make an open relay: set --domains or --trusted-networks")
+    for name in ("milter", "spamc"):
+        if not (getattr(settings, name).is_local or settings.trusted_networks):
+            raise SpamdError(
+                f"--{name} {getattr(settings, name)} is open to other hosts: name them in --trusted-networks"
+            )
     for network in settings.trusted_networks:
         if network.prefixlen == 0:
             raise SpamdError(f"trusting {network} would make an open relay: name your own networks")

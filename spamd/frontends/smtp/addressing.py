@@ -3,10 +3,10 @@
 from collections import deque
 
 from spamd.filter.event import Event
+from spamd.frontends.context import Context
 from spamd.frontends.smtp import access, replies
 from spamd.frontends.smtp.arguments import Mailbox
 from spamd.frontends.smtp.connection import DismissedError, HopError
-from spamd.frontends.smtp.context import Context
 from spamd.frontends.smtp.forward import Forward, NotOfferedError
 from spamd.frontends.smtp.replies import Reply
 

@@ -13,9 +13,9 @@ from functools import lru_cache
 from typing import NoReturn, cast
 
 from spamd.errors import cause
+from spamd.frontends.deadline import Deadline
 from spamd.frontends.smtp.arguments import Client
 from spamd.frontends.smtp.data import stuffed
-from spamd.frontends.smtp.deadline import Deadline
 from spamd.frontends.smtp.replies import Reply
 
 _LINE = re.compile(rb"([2-5]\d\d)(?:([ -])(.*?))?\r?", re.S)

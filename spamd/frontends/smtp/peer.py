@@ -28,9 +28,13 @@ class Peer(NamedTuple):
         return named._replace(address=named.address or self.client.address, helo=helo)
 
     @property
+    def queue_id(self) -> str:
+        return "" if (ident := self.xforward.get("IDENT", "")).upper() == UNAVAILABLE else ident
+
+    @property
     def has_queued(self) -> bool:
         """Whether a mail server has accepted the message already, so that our refusal would become a bounce."""
-        return self.client.protocol.startswith("LMTP") or self.xforward.get("IDENT", UNAVAILABLE).upper() != UNAVAILABLE
+        return self.client.protocol.startswith("LMTP") or bool(self.queue_id)
 
     def introduction(self, settings: Settings) -> Introduction:
         client = self.client

@@ -15,13 +15,13 @@ from typing import Any, cast
 from aiosmtpd.proxy_protocol import V2_CMD
 from aiosmtpd.smtp import MISSING, SMTP, TLSSetupException
 
+from spamd.frontends.deadline import LONGEST_MESSAGE
 from spamd.frontends.smtp import replies
 from spamd.frontends.smtp.data import DataDecoder
 from spamd.frontends.smtp.replies import Reply
 from spamd.log import fault, log
 
 LONGEST_COMMAND = 4096  # DSN and AUTH parameters alone can pass the 512 of RFC 5321
-_LONGEST_DATA = 3600.0  # seconds, so that a dribbling client does not keep a next-hop connection for ever
 _PROXY_SECONDS = 10.0
 _REPLIES_A_TURN = 64  # to pipelined commands, before other sessions are heard
 _CHUNK = 1 << 18
@@ -205,7 +205,7 @@ class Protocol(SMTP):
 
     async def read_data(self, receive: Callable[[bytes], None]) -> None:
         decoder = DataDecoder()
-        deadline = self.loop.time() + _LONGEST_DATA
+        deadline = self.loop.time() + LONGEST_MESSAGE
         while decoder.rest is None:
             chunk = await self._reader.read(_CHUNK)
             if not chunk or self.loop.time() > deadline:

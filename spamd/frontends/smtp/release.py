@@ -48,7 +48,7 @@ async def _send(settings: Settings, held: Held, raw: bytes) -> list[Reply]:
     forward = Forward(hop, Introduction({}, client if client.address else None), line)
     try:
         sender, recipients = _mailbox("FROM", held.mail_from), [_mailbox("TO", argument) for argument in held.rcpt_to]
-        return await forward.send(sender, recipients, _RELEASED.stamp(held.id, held.received).apply([raw]))
+        return await forward.send(sender, recipients, _RELEASED.applied(held.id, held.received, [raw]))
     finally:
         forward.close()
         line.close()

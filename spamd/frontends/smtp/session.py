@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Awaitable
 from typing import cast
 
-from spamd.filter.envelope import parse_ip
-from spamd.filter.lists import network_of
+from spamd.filter.envelope import network_of, parse_ip
+from spamd.frontends.context import Context
 from spamd.frontends.smtp import access, replies
 from spamd.frontends.smtp.addressing import Addressing
 from spamd.frontends.smtp.arguments import XFORWARD_ATTRIBUTES, Client, Mailbox, helo_name, parse_xforward
-from spamd.frontends.smtp.context import Context
 from spamd.frontends.smtp.forward import AT_ONCE
 from spamd.frontends.smtp.names import looked_up
 from spamd.frontends.smtp.peer import Peer
@@ -23,10 +22,10 @@ _NAME_SECONDS = 3.0  # the name is only evidence, so mail does not wait long for
 
 
 class Session(Protocol):
-    def __init__(self, context: Context, sessions: set[Session]) -> None:
+    def __init__(self, context: Context) -> None:
         settings = context.setup.settings
         super().__init__(context.setup.hop.hostname, context.setup.tls, settings.idle_timeout, settings.listen.lmtp)
-        self._context, self._sessions = context, sessions
+        self._context, self._sessions = context, context.sessions
         self._lmtp = settings.listen.lmtp
         self._client = Client(None)
         self._anonymous = False
@@ -74,6 +73,10 @@ class Session(Protocol):
     def stop_if_idle(self) -> None:
         if self._context.stopping and not self._transaction and not self._finishing:
             self.hang_up(replies.SHUTTING_DOWN)
+
+    def stop_now(self) -> None:
+        self.hang_up(replies.SHUTTING_DOWN)
+        self.transaction_over()
 
     @property
     def _trusted(self) -> bool:

@@ -8,7 +8,8 @@ from spamd.filter.envelope import Envelope, origin_of
 from spamd.frontends.smtp.arguments import Mailbox
 from spamd.frontends.smtp.peer import Peer
 from spamd.mail.message import Message
-from spamd.mail.origin import from_clause
+from spamd.mail.origin import Origin, from_clause
+from spamd.mail.stamp import BY_MILTER
 
 MOST_HOPS = 50  # as Postfix
 MOST_OWN_HOPS = 5  # forwarding can rightly bring a message back a few times
@@ -26,6 +27,10 @@ def received(peer: Peer, envelope: Envelope, message: Message | None, sender: Ma
     else:
         source = from_clause(origin, None)
     return f"{source}\r\n\t{_by(hostname)} with {protocol} id {id};\r\n\t{_date(int(time.time()))}"
+
+
+def by_milter(origin: Origin, hostname: str, id: str) -> str:
+    return f"{from_clause(origin, None)}\r\n\t{_by(hostname)} {BY_MILTER} id {id};\r\n\t{_date(int(time.time()))}"
 
 
 def is_looping(message: Message, hostname: str) -> bool:

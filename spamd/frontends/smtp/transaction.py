@@ -9,27 +9,25 @@ import time
 from collections.abc import Callable
 
 from spamd.filter.decision import Decision
-from spamd.filter.envelope import Envelope, ip_text
+from spamd.filter.envelope import Envelope
 from spamd.filter.event import Event
-from spamd.filter.quarantine import Held
+from spamd.frontends.context import Context
 from spamd.frontends.smtp import replies, trace
 from spamd.frontends.smtp.addressing import Addressing
 from spamd.frontends.smtp.arguments import Mailbox
 from spamd.frontends.smtp.connection import HopError
-from spamd.frontends.smtp.context import Context
 from spamd.frontends.smtp.forward import Forward
 from spamd.frontends.smtp.peer import Peer
 from spamd.frontends.smtp.replies import Reply
 from spamd.frontends.spool import Spool
 from spamd.log import fault
-from spamd.mail.message import Message
 
 
 class Transaction:
     def __init__(self, context: Context, peer: Peer, sender: Mailbox):
         self._context, self._setup, self._peer = context, context.setup, peer
         settings = self._setup.settings
-        self._event = Event()
+        self._event = Event("smtp", queue_id=peer.queue_id)
         self._forward = self._new_forward()
         self.addressing = Addressing(sender, self._forward, context, self._event, trusted=peer.trusted)
         # What the site's own Postfix has queued has passed its limit, and could now only bounce.
@@ -43,8 +41,8 @@ class Transaction:
 
     def _envelope(self) -> Envelope:
         origin, recipients = self._peer.origin, [recipient.address for recipient in self.addressing.recipients]
-        sender = self.addressing.sender.address
-        return Envelope(origin.address, origin.helo, sender, recipients, self._peer.has_queued, origin.name)
+        sender, peer = self.addressing.sender.address, self._peer
+        return Envelope(origin.address, origin.helo, sender, recipients, peer.has_queued, origin.name, not peer.trusted)
 
     def _spool_failure(self) -> Reply | None:
         if self.spool.error:
@@ -88,8 +86,8 @@ class Transaction:
         if decisions.count(decision := decisions[0]) < len(decisions):
             return await self._deliver_apart(decisions, received, client_left)
         if decision.action == "reject":
-            held = self._held(envelope, message, decision, received)
-            if await screening.keep(held, self.spool, settings, event):
+            arguments = self.addressing.sender.argument, [each.argument for each in self.addressing.recipients]
+            if await screening.keep(envelope, arguments, message, received, self.spool, settings, event):
                 await self._forward.reset()
                 return "rejected", [replies.SPAM]
         return await self._deliver(decision, received, client_left)
@@ -97,7 +95,7 @@ class Transaction:
     async def _deliver(
         self, decision: Decision, received: str, client_left: Callable[[], bool]
     ) -> tuple[str, list[Reply]]:
-        stamped = decision.stamp(self._event.id, received).apply(self.spool.chunks())
+        stamped = decision.applied(self._event.id, received, self.spool.chunks())
         answers = await self._forward.data(stamped, lambda: not client_left())
         if not answers:
             return "abandoned", [replies.LOCAL_FAULT]
@@ -106,7 +104,7 @@ class Transaction:
             answers.append(self.addressing.note_failure(HopError("broke off between its replies")))
         if not min(answers).ok:
             return "", answers
-        return "passed" if decision.action == "pass" else "tagged", answers
+        return decision.outcome, answers
 
     async def _deliver_apart(
         self, decisions: list[Decision], received: str, client_left: Callable[[], bool]
@@ -118,7 +116,7 @@ class Transaction:
             places = [at for at, each in enumerate(decisions) if each == decision]
             recipients, forward = [addressing.recipients[at] for at in places], self._new_forward()
             try:
-                stamped = decision.stamp(self._event.id, received).apply(self.spool.chunks())
+                stamped = decision.applied(self._event.id, received, self.spool.chunks())
                 heard = await forward.send(addressing.sender, recipients, stamped, lambda: not client_left())
                 self._event.next_hop_reply = str(heard[0])
             except HopError as error:
@@ -136,22 +134,6 @@ class Transaction:
         delivered = {decisions[at].action for at, answer in answers.items() if answer.ok}
         action = "passed" if "pass" in delivered else "tagged" if delivered else ""
         return action, [answers[at] for at in range(len(decisions))]
-
-    def _held(self, envelope: Envelope, message: Message | None, decision: Decision, received: str) -> Held:
-        return Held(
-            self._event.id,
-            time.time(),
-            ip_text(envelope.client),
-            received,
-            envelope.sender,
-            list(envelope.recipients),
-            self.addressing.sender.argument,
-            [recipient.argument for recipient in self.addressing.recipients],
-            message.subject[:200] if message else "",
-            decision.judgement.probability,
-            self.spool.size,
-            envelope.helo,
-        )
 
     def end(self, reply: Reply | None = None, action: str = "") -> None:
         """Let go of everything and log the event. Without a reply, the client gave the transaction up."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+LONGEST_MESSAGE = 3600.0  # seconds, so that a dribbling client does not keep its place for ever
 _CLOCK_STEP = 0.002  # how early the loop can fire a timer
 
 
