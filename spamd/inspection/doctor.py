@@ -12,11 +12,13 @@ from spamd.bayes.tokens import IS_COMPILED
 from spamd.config import Settings
 from spamd.daemon.supervisor import validate
 from spamd.errors import SpamdError
-from spamd.frontends.smtp import server, tls
+from spamd.frontends.listening import listen
+from spamd.frontends.smtp import tls
 from spamd.frontends.smtp.connection import HopError
 from spamd.frontends.smtp.next_hop import NextHop
 from spamd.inspection.finding import Finding
 from spamd.inspection.postfix import check_postfix
+from spamd.inspection.spamc import check_spamc
 from spamd.inspection.status import stoppages
 from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
@@ -35,10 +37,13 @@ def findings(load_settings: Callable[[], Settings]) -> Iterator[Finding]:
         return
     yield from _configuration(settings)
     yield from check_postfix(settings)
-    yield from _next_hop(settings)
+    if "listen" in settings.listeners or (settings.reject and "milter" in settings.listeners):
+        yield from _next_hop(settings)
     try:
         with contextlib.closing(Store(settings)) as store:
             yield from _permissions(store)
+            if "spamc" in settings.listeners:
+                yield from check_spamc(settings, is_served=store.state.is_served())
             yield from _work(store)
             yield from _model(store)
     except SpamdError as error:
@@ -64,6 +69,10 @@ def _configuration(settings: Settings) -> Iterator[Finding]:
     yield Finding("ok", "configuration")
     if settings.reject and settings.listen.lmtp:
         yield Finding("FAIL", "`reject` is on, but LMTP comes after the queue: spam is only tagged", "Turn it off")
+    if settings.observe:
+        yield Finding(
+            "note", "spamd only observes: it tags and rejects nothing", "Turn `observe` off to have it filter"
+        )
     if not (settings.domains or settings.trusted_networks):
         yield Finding("ok", "relay rules: only this machine can connect")
     elif public := [str(net) for net in settings.trusted_networks if net.is_global and net.num_addresses > 1 << 16]:
@@ -114,11 +123,13 @@ def _permissions(store: Store) -> Iterator[Finding]:
     yield from faults or [Finding("ok", f"permissions of {state.root}")]
     if state.is_served():
         yield Finding("ok", "a daemon is serving")
-    elif not store.settings.listen.path:
+        return
+    for name, address in store.settings.listeners.items():
         try:
-            server.listen(store.settings.listen).close()
+            if not address.path:
+                listen(address).close()
         except SpamdError as error:
-            yield Finding("FAIL", str(error), "Stop what uses that port, or change `listen`")
+            yield Finding("FAIL", str(error), f"Stop what uses that port, or change `{name}`")
 
 
 def _model(store: Store) -> Iterator[Finding]:

@@ -18,6 +18,8 @@ _ACCESS_TABLE = re.compile(r"check_\w+_access[\s,]+(?:proxy:)?(\w+):(\{.*?\}(?!\
 _FROM_TEXT = ("btree", "cdb", "cidr", "dbm", "hash", "lmdb", "pcre", "regexp", "sdbm", "texthash")
 _ACTION_IN_FILE = re.compile(r"^(?!#)(?:!?/(?:\\.|[^/\\\n])*/\S*|\S+)\s+(\w+)", re.M)
 _ACTION_INLINE = re.compile(r"(?:\A\{?|=)\s*(\w+)")
+_MILTER = re.compile(r"\{([^{}]*)\}|([^\s,{}]+)")
+_DEFAULT_ACTION = re.compile(r"default_action\s*=\s*(\w+)")
 
 
 class Entry(NamedTuple):
@@ -57,6 +59,23 @@ class Entry(NamedTuple):
         listed = self.get("smtpd_milters") or self.get("smtpd_milter_maps")
         return bool(listed) and "no_milters" not in self.words("receive_override_options")
 
+    def milters(self) -> list[tuple[Address | None, str]]:
+        """In order, each with what Postfix does while it is down."""
+        found = []
+        for own, bare in _MILTER.findall(self.get("smtpd_milters") if self.has_milters else ""):
+            action = _DEFAULT_ACTION.search(own)
+            where = re.sub(r"\Alocal:", "unix:", bare or "".join(own.replace(",", " ").split()[:1]))
+            found.append((self.address(where), action[1] if action else self.get("milter_default_action")))
+        return found
+
+    def drops_header(self, header: str) -> bool:
+        """Whether its header_checks take such a line out of a message."""
+        for table in self.words("header_checks"):
+            query = [program_called("postmap") or "postmap", "-q", header, table]
+            if action := subprocess.run(query, capture_output=True, text=True, errors="replace").stdout.split():
+                return action[0].upper() in ("IGNORE", "STRIP", "REJECT")
+        return False
+
     def access_tables(self) -> Iterator[tuple[str, set[str] | None]]:
         """Each table or policy service that its restrictions ask, with its actions; None if they cannot be read."""
         lists = [f"smtpd_{stage}_restrictions" for stage in _STAGES] + self.words("smtpd_restriction_classes")
@@ -85,9 +104,13 @@ def _actions(kind: str, name: str) -> set[str] | None:
     return None if actions is None else set(map(str.upper, actions))
 
 
+def program_called(name: str) -> str | None:
+    return shutil.which(name, path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+
+
 def read_entries() -> dict[str, Entry]:
     """By name; none if Postfix is not installed."""
-    program = shutil.which("postconf", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    program = program_called("postconf")
     if not program:
         return {}
     main = _ask(program, "-x")

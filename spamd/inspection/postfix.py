@@ -62,7 +62,17 @@ class _Site:
                 yield from self._return_after_the_queue(front)
             elif after := next(filter(None, (self._transport(front, route) for route in _ROUTES)), None):
                 yield from self._after_the_queue(front, after)
-            placed |= bool(before or after)
+            is_milter = any(address and self._settings.milter.answers_at(address) for address, _ in front.milters())
+            if is_milter:
+                yield from self._as_a_milter(front, is_relayed_too=bool(before or after))
+            placed |= bool(before or after or is_milter)
+        listeners = self._settings.listeners
+        if not placed and "milter" in listeners:
+            advice = "If this Postfix is meant to, run `deploy/postfix/connect milter`"
+            yield Finding("note", f"the Postfix on this machine has no milter at {listeners['milter']}", advice)
+            return
+        if not placed and "spamc" in listeners and not self._back:
+            return
         if not placed and self._back and (self._settings.xclient or not self._settings.listen.is_local):
             yield from self._behind(self._back)
         elif not placed:
@@ -85,6 +95,35 @@ class _Site:
                     yield Finding("FAIL", f"Postfix: {server.name} listens where spamd is meant to", advice)
         if ours and not self._settings.listen.answers_at(ours):
             yield Finding("FAIL", f"Postfix sends mail to spamd at {ours}", "Set `listen` to that")
+
+    def _as_a_milter(self, front: Entry, *, is_relayed_too: bool) -> Iterator[Finding]:
+        settings, milters = self._settings, front.milters()
+        yield Finding("ok", "Postfix: spamd is a milter")
+        at = next(at for at, (address, _) in enumerate(milters) if address and settings.milter.answers_at(address))
+        if is_relayed_too:
+            yield Finding("FAIL", f"Postfix: {front.name} gives spamd each message twice", _REDO.format("milter"))
+        elif front.get("smtpd_proxy_filter"):
+            text = f"Postfix: {front.name} has a filter before the queue, so its milters see no message"
+            yield Finding("FAIL", text, _REDO.format("after-queue"))
+        if "auth_authen" not in front.get("milter_mail_macros"):
+            text = "Postfix: milters do not learn who logged in, so your own users' mail is judged"
+            yield Finding("FAIL", text, "Add {auth_authen} to milter_mail_macros")
+        if settings.observe:
+            return
+        if (action := milters[at][1].lower()) not in ("tempfail", "shutdown"):
+            text = f"Postfix: while spamd is down, its action for all mail is `{action}`"
+            advice = f"In smtpd_milters, write {{ inet:{settings.milter}, default_action=tempfail }}"
+            yield Finding("note" if action == "accept" else "FAIL", text, advice.replace("inet:unix:", "unix:"))
+        if milters[at + 1 :] and (settings.allow_from or settings.subject_tag):
+            text = "Postfix: another milter comes after spamd, and a DKIM verifier must come before it"
+            yield Finding("note", text, "Put spamd last in smtpd_milters")
+        cleanup = self._entries.get(f"{front.get('cleanup_service_name')}/unix", front)
+        is_checked = "no_header_body_checks" not in front.words("receive_override_options")
+        for name in settings.trusted_authserv if settings.allow_from else ():
+            if not (is_checked and cleanup.drops_header(f"Authentication-Results: {name}; dmarc=pass")):
+                text = f"Postfix: a sender can write Authentication-Results as {name}, and so pass as one of allow_from"
+                yield Finding("FAIL", text, "Add to header_checks: /^Authentication-Results[[:space:]]*:/ IGNORE")
+        yield from self._size(front)
 
     def _after_the_queue(self, front: Entry, transport: Entry) -> Iterator[Finding]:
         settings, own = self._settings, transport.command  # smtp or lmtp

@@ -2,87 +2,18 @@
 
 import contextlib
 import signal
-import subprocess
 import time
 
 import dkim
 import pytest
 
-from tests.support.daemon import Wire, eventually, free_port, running, spamd
+from tests.support.daemon import Wire, eventually, spamd
 from tests.support.mail import message, synthetic
 from tests.support.postfix import Postfix
+from tests.support.site import CLIENT
 
 HAM, SPAM = synthetic("ham", 900), synthetic("spam", 900)
-CLIENT = "127.0.0.9"
 PLACEMENTS = ("after-queue", "before-queue", "behind")
-
-
-class Site:
-    """A Postfix that takes mail for example.org and hands it to `hop`."""
-
-    def __init__(self, folder, hop, serve, placement, main="", master="{front} inet n - n - - smtpd"):
-        self._serve, self._ours, self._back, public = serve, free_port(), free_port(), free_port()
-        self.front, self.port = f"127.0.0.1:{public}", self._ours if placement == "behind" else public
-        self._flags = [f"--listen=127.0.0.1:{self._ours}"]
-        if placement == "behind":
-            self._flags += ["--xclient", "--trusted-networks=127.0.0.0/8"]
-        main, master = f"relay_domains = example.org\n{main}", master.format(front=self.front)
-        self.postfix = Postfix(folder / "postfix", self._back, hop.port, master, main, start=False)
-        assert (connected := self.connect(placement)).returncode == 0, connected.stderr
-
-    def connect(self, placement):
-        return self.postfix.connect("--ports", self._ours, self._back, placement, f"{self.front}/inet")
-
-    def serve(self, *flags, **options):
-        if not self.postfix.process:
-            self.postfix.start()
-        return self._serve(*self._flags, *flags, next_hop=f"127.0.0.1:{self._back}", **options)
-
-    def send(self, raw, *recipients, source=CLIENT, **options):
-        with Wire(self.port, source=source) as client:
-            return client.send(raw, *recipients, **options)
-
-    def doctor(self, *flags):
-        """What it finds wrong with Postfix. It also fails for want of a state folder."""
-        flags = [*self._flags, f"--next-hop=127.0.0.1:{self._back}", "--state=/dev/null/none", *flags]
-        lines = spamd("doctor", *flags, status=1, MAIL_CONFIG=str(self.postfix.folder)).stdout.splitlines()
-        assert any("Postfix" in line for line in lines)
-        return "\n".join(line for line in lines if line.startswith("FAIL  Postfix"))
-
-    def change(self, *settings):
-        """Each is ENTRY/NAME=VALUE, where `front` and `back` stand for those entries."""
-        for setting in settings:
-            setting = setting.replace("front/", f"{self.front}/inet/")
-            self.postfix.postconf("-P", setting.replace("back/", f"127.0.0.1:{self._back}/inet/"))
-
-    def close(self):
-        self.postfix.close()
-
-
-@pytest.fixture
-def site(serve, hop, open_folder, needs, closing):
-    needs("postfix", root=True)
-    return lambda *arguments, **options: closing(Site(open_folder, hop, serve, *arguments, **options))
-
-
-@pytest.fixture
-def opendkim(open_folder, needs):
-    """Signs for ours.example what comes from 127.0.0.1, and verifies the rest. Yields the settings for main.cf."""
-    needs("opendkim", "opendkim-genkey", root=True)
-    (folder := open_folder / "keys").mkdir(0o700)
-    port, records = free_port(), ""
-    for name in ("ours", "theirs"):
-        subprocess.run(["opendkim-genkey", "-D", folder, "-s", name, "-d", f"{name}.example"], check=True)
-        records += (
-            f"{name}._domainkey.{name}.example {''.join((folder / f'{name}.txt').read_text().split(chr(34))[1::2])}\n"
-        )
-    (folder / "records").write_text(records)
-    (folder / "conf").write_text(
-        f"Mode sv\nDomain ours.example\nSelector ours\nKeyFile {folder}/ours.private\nRequireSafeKeys no\n"
-        f"TestDNSData file:{folder}/records\nSocket inet:{port}@127.0.0.1\nBackground no\n"
-    )
-    with running(["opendkim", "-x", folder / "conf"], port):
-        yield f"smtpd_milters = inet:127.0.0.1:{port}"
 
 
 def assert_mail_flows(postfix, port, daemon, hop):
@@ -143,7 +74,7 @@ def from_domain(name, raw=HAM):
     return raw.replace(b"From: a@example.net", b"From: ceo@%b.example" % name)
 
 
-@pytest.mark.parametrize("placement", PLACEMENTS)
+@pytest.mark.parametrize("placement", [*PLACEMENTS, "milter"])
 def test_opendkim_signs_our_mail_only_and_verifies_the_rest(site, hop, opendkim, open_folder, placement):
     site = site(placement, opendkim)
     site.serve()
@@ -183,7 +114,7 @@ def access_table(folder):
     return ACCESS.format(folder / "access")
 
 
-@pytest.mark.parametrize("placement", ["after-queue", "behind"])
+@pytest.mark.parametrize("placement", ["after-queue", "behind", "milter"])
 def test_access_tables_keep_working(site, hop, open_folder, placement):
     site = site(placement, access_table(open_folder))
     site.serve()
