@@ -27,6 +27,7 @@ lint: $(DEV)/installed
 # The program under measurement runs without the test tools, some of which structlog would import.
 bench: $(DEV)/installed $(RUN)/installed
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.speed
+	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.frontends
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.load
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.awkward
 	SPAMD_PYTHON=$(CURDIR)/$(RUN)/bin/python $(DEV)/bin/python -m benchmarks.mailboxes --doveadm
@@ -40,7 +41,7 @@ site: $(DEV)/installed
 
 fuzz: $(DEV)/installed
 	$(DEV)/bin/pip install --quiet atheris
-	for target in commands data mime loops mailbox; do $(DEV)/bin/python -m benchmarks.fuzz $$target || exit; done
+	for target in commands data mime loops mailbox milter spamc results; do $(DEV)/bin/python -m benchmarks.fuzz $$target || exit; done
 
 # A compiled module would hide later changes to its source.
 .venv/%/installed: pyproject.toml hatch_build.py $(shell grep -rlx 'import cython' spamd --include='*.py')

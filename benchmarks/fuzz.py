@@ -1,10 +1,12 @@
 """Coverage-guided fuzzing of our own parsers: `python -m benchmarks.fuzz TARGET [SECONDS]`. Needs atheris."""
 
+import asyncio
 import gzip
 import io
 import re
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import atheris
@@ -20,7 +22,10 @@ with atheris.instrument_imports(include=["spamd"]):
     from spamd.config import Settings
     from spamd.filter.envelope import Envelope, parse_ip
     from spamd.filter.lists import ruling
-    from spamd.frontends.smtp import access
+    from spamd.frontends.context import Context, Setup
+    from spamd.frontends.milter.session import MilterSession
+    from spamd.frontends.screening import Screening
+    from spamd.frontends.smtp import access, tls
     from spamd.frontends.smtp.arguments import (
         XFORWARD_ATTRIBUTES,
         Mailbox,
@@ -28,6 +33,11 @@ with atheris.instrument_imports(include=["spamd"]):
         parse_xforward,
     )
     from spamd.frontends.smtp.data import DataDecoder, stuffed
+    from spamd.frontends.spamc.session import SpamcSession
+    from spamd.frontends.spool import Spool
+    from spamd.learning.scratch import scratch
+    from spamd.log import log
+    from spamd.mail.authentication import Results, author_of
     from spamd.mail.identity import former_identity, identity_of
     from spamd.mail.message import Message, read_message
     from spamd.mail.raw import with_crlf
@@ -36,7 +46,9 @@ with atheris.instrument_imports(include=["spamd"]):
     from spamd.mailboxes.mailbox import Reading, read_mailbox
     from spamd.mailboxes.place import Place
     from spamd.mailboxes.reports import meant_by
+    from spamd.tally import Tally
 
+from tests.support.clients import packet
 from tests.support.fixtures import MAIL
 from tests.support.learning import EXTRACTOR
 from tests.support.mail import as_promised, mbox, message, multipart, without_ours
@@ -98,7 +110,74 @@ def mailbox(data):
                 list(meant_by(found, "spam", is_report=is_report))
 
 
+class Line(asyncio.Transport):
+    """To a client that reads whatever it is told."""
+
+    is_closed = False
+
+    def is_closing(self):
+        return self.is_closed
+
+    def close(self, *_):
+        self.is_closed = True
+
+    def write(self, *_):
+        pass
+
+    abort = close
+    write_eof = pause_reading = resume_reading = write
+
+
+def heard(new_session, stream):
+    """By a whole session, which may refuse anything, but must have no fault and leave nothing behind."""
+
+    async def converse():
+        session, line, size = new_session(CONTEXT), Line(), 1 + len(stream) % 50
+        session.connection_made(line)
+        for at in range(0, len(stream), size):
+            if not line.is_closed:
+                session.data_received(stream[at : at + size])
+        if not line.is_closed:
+            session.eof_received()
+        while session.is_busy:
+            await asyncio.sleep(0.001)
+        session.connection_lost(None)
+
+    LOOP.run(converse())
+    assert not PROBLEMS and not Spool._held_by_all, PROBLEMS
+
+
+def milter(data):
+    heard(MilterSession, packet(b"O", b"\0\0\0\6" + b"\xff" * 8) + data)
+
+
+def spamc(data):
+    heard(SpamcSession, data)
+
+
+def results(data):
+    Results.of(data.decode("utf-8", "replace")).vouch_for("a.example")
+    author_of(read_message(b"From: " + with_crlf(data)))
+
+
+def note(event, **fields):
+    if event == "fault" or re.search(r"Error\b", fields.get("error") or ""):
+        PROBLEMS.append(fields)
+
+
 SEEDS = {
+    milter: [
+        packet(b"C", b"a\x004\x00\x19192.0.2.1\0")
+        + b"".join(packet(*each) for each in ((b"D", b"Mi\0a\0"), (b"M", b"<a@bad.example>\0"), (b"R", b"<b>\0")))
+        + b"".join(packet(b"L", name + b"\0 a\n b\0") for name in (b"Subject", b"X-Spam"))
+        + packet(b"E", HTML)
+    ],
+    spamc: [
+        b"HEADERS SPAMC/1.4\r\nUser: a\r\n\r\nFrom a@x.bad.example\nSubject: a\n\nb",
+        b"REPORT SPAMC/1.5\r\nCompress: zlib\r\n\r\n" + zlib.compress(MIME),
+        b"TELL SPAMC/1.5\r\nSet: remote\r\nMessage-class: ham\r\nContent-length: 1\r\n\r\na",
+    ],
+    results: [b'mx 1; dkim=pass (a (b)) reason="c;" header.d=b.a.example; dmarc=pass', b'"a" <b@c>, d@c (e)'],
     commands: [b'TO:<"a b"@ours.example> SIZE=1', b"TO: a+b@x.bad.example", b"ADDR=IPv6:::1 HELO=a+20b"],
     data: [b"X-Spam-Flag: NO\r\n\r\n..a\n.\n\r"],
     mime: [MIME, multipart(MIME, HTML, kind="alternative", boundary=b"c")],
@@ -116,6 +195,11 @@ if __name__ == "__main__":
     target, seconds = next(each for each in SEEDS if each.__name__ == sys.argv[1]), [*sys.argv[2:], "600"][0]
     assert COMPILED.tokens.IS_COMPILED or target is not loops, "the hot loops are not compiled here"
     preload()
+    LOOP, PROBLEMS, log.warning, log.error = asyncio.Runner(), [], note, note
+    KEEPER = scratch(Settings(deny_senders=SETTINGS.deny_senders, subject_tag="[é]", min_lessons=0))
+    STORE = KEEPER.__enter__()
+    SETUP = Setup(STORE.settings, tls.load(STORE.settings))
+    CONTEXT = Context(SETUP, Screening(STORE.model, STORE.state, Tally()), Tally())
     folder = Path(tempfile.mkdtemp(prefix="spamd-fuzz-"))  # findings stay there
     for number, seed in enumerate(SEEDS[target]):
         (folder / str(number)).write_bytes(seed)
