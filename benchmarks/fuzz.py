@@ -157,7 +157,7 @@ def spamc(data):
 
 def results(data):
     Results.of(data.decode("utf-8", "replace")).vouch_for("a.example")
-    author_of(read_message(b"From: " + with_crlf(data)))
+    author_of(b"From: " + with_crlf(data))
 
 
 def note(event, **fields):

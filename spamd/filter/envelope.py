@@ -19,6 +19,7 @@ class Envelope(NamedTuple):
     is_queued: bool = False  # a mail server has accepted it already, so that a refusal would become a bounce
     client_name: str = ""
     is_direct: bool = False  # the client is a stranger, and no server of the site stands between us
+    author: str = ""  # the address in From, if a rule needs it
     is_read_off_headers: bool = False  # so the message names the client already
 
     @property

@@ -8,7 +8,6 @@ from spamd import values
 from spamd.config import Settings
 from spamd.filter.envelope import Envelope, network_of
 from spamd.filter.vouching import is_vouched_for
-from spamd.mail.authentication import author_of
 from spamd.mail.message import Message
 
 _ROLES = ("postmaster", "abuse")  # RFC 5321 4.5.1, RFC 2142
@@ -55,9 +54,8 @@ def ruling(settings: Settings, envelope: Envelope, message: Message | None) -> R
     for recipient in recipients if settings.reject else ():
         if (local := recipient.partition("@")[0].strip('"').partition("+")[0].lower()) in _ROLES:
             protected = f"never_reject:{local}"
-    author, domain = author_of(message) if message and settings.allow_from else ("", "")
-    entry = listed(author, settings.allow_from)
-    is_vouched = bool(entry and message and is_vouched_for(domain, envelope, message, settings))
+    entry = listed(envelope.author, settings.allow_from)
+    is_vouched = bool(entry and message and is_vouched_for(envelope, message, settings))
     unauthenticated = f"allow_from:{entry}" if entry and not is_vouched else ""
     for name, matched in (
         ("allow_recipients", all(allowed) and allowed[0]),

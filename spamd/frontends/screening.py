@@ -16,6 +16,7 @@ from spamd.filter.quarantine import Held, Quarantine
 from spamd.frontends.spool import Spool
 from spamd.learning.snapshot import Snapshot
 from spamd.log import fault
+from spamd.mail.authentication import author_of
 from spamd.mail.message import Message, read_message
 from spamd.mail.verdicts import other_verdict
 from spamd.state import State
@@ -62,17 +63,18 @@ class Screening:
     def _decide(
         self, addressed: Addressed, spool: Spool, settings: Settings, event: Event, apart: bool
     ) -> tuple[Message | None, list[Decision]]:
-        message = None
+        message, author = None, ""
 
         def decisions(known: Knowledge) -> list[Decision]:
             envelope = addressed if isinstance(addressed, Envelope) else addressed(message)
+            envelope = envelope._replace(author=author) if author else envelope
             if apart:
                 return decide_apart(envelope, message, known, settings)
             return [decide(envelope, message, known, settings)]
 
         try:
             with spool.view() as raw:
-                message = read_message(raw)
+                message, author = read_message(raw), author_of(raw) if settings.allow_from else ""
             return message, decisions(Knowledge(self.model, self._counts(), self.snapshot.users()))
         except Exception as error:
             event.error = f"scoring: {error if isinstance(error, SpamdError) else fault(error)}"

@@ -35,9 +35,11 @@ class Tutor:
 
     def _teach(self, spool: Spool, label: str, owner: str, settings: Settings) -> tuple[Act, Outcome]:
         content = io.BytesIO(b"".join(spool.chunks()))
-        found = next(filter(None, read_mailbox(content, _ORIGIN, Reading(Place(""), single=True))), None)
+        found = next(filter(None, read_mailbox(content, _ORIGIN, Reading(Place("")))), None)
         if not isinstance(found, Mail):
             raise ValueError(found.cause if found else "it is empty")
+        if not found.alone:
+            raise ValueError("a mailbox of several messages, which is for `spamd train`")
         act = Act(study(found, self._model.extractor, owner), label_of(label), _ORIGIN, time.time())
         with contextlib.closing(Store(settings, self._model)) as store:
             store.load()

@@ -16,9 +16,9 @@ from spamd.frontends.listening import listen
 from spamd.frontends.smtp import tls
 from spamd.frontends.smtp.connection import HopError
 from spamd.frontends.smtp.next_hop import NextHop
+from spamd.inspection.clients import check_clients
 from spamd.inspection.finding import Finding
 from spamd.inspection.postfix import check_postfix
-from spamd.inspection.spamc import check_spamc
 from spamd.inspection.status import stoppages
 from spamd.learning.scratch import copy_of
 from spamd.learning.store import Store
@@ -42,8 +42,7 @@ def findings(load_settings: Callable[[], Settings]) -> Iterator[Finding]:
     try:
         with contextlib.closing(Store(settings)) as store:
             yield from _permissions(store)
-            if "spamc" in settings.listeners:
-                yield from check_spamc(settings, is_served=store.state.is_served())
+            yield from check_clients(settings, is_served=store.state.is_served())
             yield from _work(store)
             yield from _model(store)
     except SpamdError as error:
@@ -124,6 +123,7 @@ def _permissions(store: Store) -> Iterator[Finding]:
     if state.is_served():
         yield Finding("ok", "a daemon is serving")
         return
+    yield Finding("note", "no daemon is running", "Start it: `systemctl start spamd-relay`, or `spamd serve`")
     for name, address in store.settings.listeners.items():
         try:
             if not address.path:

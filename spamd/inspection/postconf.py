@@ -55,6 +55,10 @@ class Entry(NamedTuple):
         return kind == "inet" and (own := self.address(service)) is not None and own.answers_at(address)
 
     @property
+    def is_local(self) -> bool:
+        return self.name.startswith(("127.", "localhost:", "[::1]"))
+
+    @property
     def has_milters(self) -> bool:
         listed = self.get("smtpd_milters") or self.get("smtpd_milter_maps")
         return bool(listed) and "no_milters" not in self.words("receive_override_options")
@@ -68,9 +72,9 @@ class Entry(NamedTuple):
             found.append((self.address(where), action[1] if action else self.get("milter_default_action")))
         return found
 
-    def drops_header(self, header: str) -> bool:
-        """Whether its header_checks take such a line out of a message."""
-        for table in self.words("header_checks"):
+    def drops_header(self, setting: str, header: str) -> bool:
+        """Whether the tables in that setting take such a line out of a message."""
+        for table in self.words(setting):
             query = [program_called("postmap") or "postmap", "-q", header, table]
             if action := subprocess.run(query, capture_output=True, text=True, errors="replace").stdout.split():
                 return action[0].upper() in ("IGNORE", "STRIP", "REJECT")

@@ -13,6 +13,7 @@ from spamd.inspection.postconf import Entry, read_entries
 _ROUTES = ("virtual_transport", "mailbox_transport", "local_transport", "relay_transport", "default_transport")
 _LOST_BEFORE_THE_QUEUE = {"DISCARD", "HOLD", "REDIRECT", "FILTER", "BCC"}  # they need a queue file
 _NEEDS_TLS = ("encrypt", "dane-only", "fingerprint", "verify", "secure")
+_SPELLINGS = (" {}", "  {}", '"{}"', " (a;b) {} 1")  # of a name in Authentication-Results
 _ROOM_FOR_HEADERS = 4096
 _REDO = "Put back your own master.cf, then run `deploy/postfix/connect {}`"
 
@@ -108,22 +109,46 @@ class _Site:
         if "auth_authen" not in front.get("milter_mail_macros"):
             text = "Postfix: milters do not learn who logged in, so your own users' mail is judged"
             yield Finding("FAIL", text, "Add {auth_authen} to milter_mail_macros")
+        action = milters[at][1].lower()
         if settings.observe:
+            if action != "accept":
+                text = "Postfix: while spamd is down, mail is held up, though it only observes"
+                yield Finding("note", text, "Give it default_action=accept in smtpd_milters")
             return
-        if (action := milters[at][1].lower()) not in ("tempfail", "shutdown"):
+        if (
+            not front.get("content_filter")
+            and front.is_local
+            and any(each.get("content_filter") for each in self._servers)
+        ):
+            text = f"Postfix: {front.name} has spamd as a milter, and may take mail back from a content filter"
+            advice = "Rejecting there would bounce to forged senders. Give that entry `-o smtpd_milters=`"
+            yield Finding("FAIL" if settings.reject else "note", text, advice)
+        if action not in ("tempfail", "shutdown"):
             text = f"Postfix: while spamd is down, its action for all mail is `{action}`"
             advice = f"In smtpd_milters, write {{ inet:{settings.milter}, default_action=tempfail }}"
             yield Finding("note" if action == "accept" else "FAIL", text, advice.replace("inet:unix:", "unix:"))
         if milters[at + 1 :] and (settings.allow_from or settings.subject_tag):
             text = "Postfix: another milter comes after spamd, and a DKIM verifier must come before it"
             yield Finding("note", text, "Put spamd last in smtpd_milters")
+        if settings.allow_from:
+            yield from self._verifier(front, is_first=at == 0)
+        yield from self._size(front)
+
+    def _verifier(self, front: Entry, *, is_first: bool) -> Iterator[Finding]:
+        if is_first:
+            text = "Postfix: no milter verifies DKIM before spamd, so allow_from never counts"
+            yield Finding("FAIL", text, "Put OpenDKIM first in smtpd_milters")
         cleanup = self._entries.get(f"{front.get('cleanup_service_name')}/unix", front)
         is_checked = "no_header_body_checks" not in front.words("receive_override_options")
-        for name in settings.trusted_authserv if settings.allow_from else ():
-            if not (is_checked and cleanup.drops_header(f"Authentication-Results: {name}; dmarc=pass")):
+        for name in self._settings.trusted_authserv:
+            forged = [f"Authentication-Results:{form.format(name)}; dmarc=pass" for form in _SPELLINGS]
+            if not (is_checked and all(cleanup.drops_header("header_checks", each) for each in forged)):
                 text = f"Postfix: a sender can write Authentication-Results as {name}, and so pass as one of allow_from"
-                yield Finding("FAIL", text, "Add to header_checks: /^Authentication-Results[[:space:]]*:/ IGNORE")
-        yield from self._size(front)
+                advice = "Add `/^Authentication-Results[[:space:]]*:/ IGNORE` to header_checks"
+                yield Finding("FAIL", text, f"{advice}, and give nested_header_checks a value without it")
+            elif cleanup.drops_header("nested_header_checks", forged[0]):
+                text = "Postfix: Authentication-Results is also taken out of attached messages"
+                yield Finding("note", text, "Give nested_header_checks a value without that rule")
 
     def _after_the_queue(self, front: Entry, transport: Entry) -> Iterator[Finding]:
         settings, own = self._settings, transport.command  # smtp or lmtp

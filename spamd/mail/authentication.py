@@ -8,7 +8,8 @@ from typing import NamedTuple
 lazy from publicsuffixlist import PublicSuffixList
 
 from spamd import values
-from spamd.mail.message import Message
+from spamd.mail.headers import raw_authors
+from spamd.mail.raw import Raw
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|\\.|[();]|[^"\\();]++', re.S)
 _PAIR = re.compile(r'([\w-]++(?:\s*+[./]\s*+[\w-]++)?)\s*+=\s*+((?:"(?:[^"\\]|\\.)*+"|[^\s"]++)++)', re.S)
@@ -17,22 +18,25 @@ _LONGEST = 8000  # characters of one header
 
 class Results(NamedTuple):
     authserv: str
+    methods: set[str]
     passes: list[tuple[str, dict[str, str]]]  # each method that passed, with its properties
 
     @classmethod
     def of(cls, value: str) -> Results:
         first, *others = _clauses(value.lower()[:_LONGEST])
-        passes = []
+        methods, passes = set(), []
         for clause in others[: -1 if len(value) > _LONGEST else None]:
             pairs = [("".join(name.split()), text.strip('"')) for name, text in _PAIR.findall(clause)]
-            if pairs and pairs[0][1] == "pass":
-                passes.append((pairs[0][0].partition("/")[0], dict(reversed(pairs[1:]))))
-        return cls("".join(first.split()[:1]).strip('"').rstrip("."), passes)
+            if pairs:
+                methods.add(method := pairs[0][0].partition("/")[0])
+                passes += [(method, dict(reversed(pairs[1:])))] * (pairs[0][1] == "pass")
+        return cls("".join(first.split()[:1]).strip('"').rstrip("."), methods, passes)
 
-    def vouch_for(self, domain: str) -> bool:
-        """By DMARC, or by a DKIM signature that is aligned with it (RFC 7489 3.1.1, relaxed)."""
+    def vouch_for(self, author: str, *, by_dmarc: bool = True) -> bool:
+        """By DMARC, or by a DKIM signature that is aligned with its domain (RFC 7489 3.1.1, relaxed)."""
+        domain = _domain(author)
         for method, properties in self.passes:
-            if method == "dmarc" and _domain(properties.get("header.from", domain)) == domain:
+            if by_dmarc and method == "dmarc" and _domain(properties.get("header.from", domain)) == domain:
                 return True
             signer = _domain(properties.get("header.d") or properties.get("header.i", ""))
             if method == "dkim" and signer and (signer == domain or _owner(signer) == _owner(domain)):
@@ -72,15 +76,10 @@ def _owner(domain: str) -> str:
     return str(_suffixes().privatesuffix(domain) or domain)
 
 
-def author_of(message: Message) -> tuple[str, str]:
-    """The address in From, and its domain. Nothing if a verifier or a mail client could take another for it."""
-    fields = [value for name, value in message.headers if name == "from"]
+def author_of(raw: Raw) -> str:
+    """The address in From, as a verifier reads it: before encoded words are decoded. Nothing unless it has just one."""
+    fields = raw_authors(raw)
     if len(fields) != 1 or len(fields[0]) > 1000:
-        return "", ""
-    field = " ".join(fields[0].lower().split())
-    addresses = [address for _, address in getaddresses([field], strict=False) if "@" in address]
-    if not addresses:
-        return "", ""
-    # We see the field decoded, and an encoded name could spell out brackets and a neighbour's address.
-    named = {*addresses, *re.findall(rf'[^\s<>"(),]*@{re.escape(addresses[-1].rpartition("@")[2])}', field)}
-    return (addresses[-1], _domain(addresses[-1])) if len(named) == 1 else ("", "")
+        return ""
+    addresses = [address for _, address in getaddresses([" ".join(fields[0].split())]) if "@" in address]
+    return addresses[0] if len(addresses) == 1 else ""

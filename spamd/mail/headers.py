@@ -18,7 +18,10 @@ _CHARSET = re.compile(rb'charset="?(?!utf-)([\w-]{1,40})', re.I)
 _ESSENTIAL = re.compile(
     rb"\n(?:content-type|content-transfer-encoding|subject|from)[ \t]*+:.{0,999}(?:\n[ \t].{0,999}){0,9}"
 )
-_NEVER_ENCODED = ("content-type", "authentication-results")  # decoding could add to their structure
+# Decoding could add to their structure, with words that the sender has chosen.
+_NEVER_ENCODED = ("content-type", "authentication-results", "received")
+_FROM = re.compile(rb"^from[ \t]*+:(.*+(?:\n[ \t].*+)*+)", re.I | re.M)
+_NEW_LINE = re.compile(r"\n(?![ \t])")
 _QUOTED = r'"((?:[^"\\]++|\\.?)*+)"?'
 _PARAMETER = re.compile(rf';\s*+([^\s;=*"]++)(?:\*(\d{{1,4}}))?(\*?)\s*+=\s*+(?:{_QUOTED}|([^;\s]*+))')
 # Mailers leave brackets in a boundary or a file name unquoted, so a comment cannot begin in the middle of one.
@@ -74,13 +77,12 @@ def _essentials(raw: Raw, start: int, end: int) -> bytes:
 
 
 def parse(block: bytes, decoder: Decoder) -> Headers:
-    if block.isascii():
-        text = decoder.text(block)
+    if block.isascii() and 0x1B not in block:
+        text = block.decode("ascii")
     else:
         # Field by field. RFC 6532 allows UTF-8; other raw text is, as mail clients take it, in the body's charset.
         label = match[1].decode().lower() if (match := _CHARSET.search(block)) else ""
-        fields = _ONE_FIELD.findall(block)
-        text = "\n".join(decoder.text(field, _label(field, label)) for field in fields)
+        text = "\n".join([_decoded(field, label, decoder) for field in _ONE_FIELD.findall(block)])
     return _fields(text, decoder)
 
 
@@ -123,10 +125,18 @@ def _is_in_name(code: cython.uint) -> cython.bint:
     return ord("!") <= code <= ord("~") and code != ord(":")
 
 
-def _label(field: bytes, of_body: str) -> str:
-    if field.isascii():
-        return ""
-    return "utf-8" if field.decode("utf-8", "ignore").encode() == field else of_body
+def _decoded(field: bytes, of_body: str, decoder: Decoder) -> str:
+    """It stays one field, of that name, whatever its charset can spell."""
+    name, _, value = field.partition(b":")
+    if name.lower().rstrip() in (b"received", b"authentication-results"):
+        return field.decode("utf-8", "replace")
+    label = "" if value.isascii() else "utf-8" if value.decode("utf-8", "ignore").encode() == value else of_body
+    return f"{name.decode()}:{_NEW_LINE.sub(' ', decoder.text(value, label))}"
+
+
+def raw_authors(raw: Raw) -> list[str]:
+    """Each From field, not decoded."""
+    return [value.decode("utf-8", "replace") for value in _FROM.findall(split(raw, 0, len(raw))[0])]
 
 
 def first(headers: Headers) -> dict[str, str]:

@@ -9,7 +9,7 @@ _ADDRESS = r"(?:IPv6:)?([\d.]{7,15}|[\da-f]{0,4}:[\da-f:.]{1,40})"
 _FROM = re.compile(
     # As Postfix, Sendmail and we write it; as Exim and Exchange do; and as Exim does for a client with no name.
     rf"\s*+from\s++(\S++)\s++\((?:[^\s@\[]*+@)?(?:([^\s\[()]++)\s++\[|\[?){_ADDRESS}[\])](?::\d++)?(?:\s++helo=([^\s)]++))?"
-    rf"|\s*+from\s++\[{_ADDRESS}\](?::\d++)?\s++\((?:port=\d++ )?helo=([^\s)]++)",
+    rf"|\s*+from\s++\[{_ADDRESS}\](?::\d++)?\s++(?:\((?:port=\d++ )?helo=([^\s)]++)|by\s)",
     re.I | re.A,
 )
 _OURS = re.compile(rb"^Received: (from [^;]{1,1500}?)\s++by \S++\s++\(spamd-relay\)", re.M)
@@ -59,11 +59,6 @@ def with_origin(message: Message, origin: Origin | None) -> Message:
     return message
 
 
-def first_client(message: Message) -> Origin | None:
-    """The one that handed the message to the site, if only the headers can tell."""
-    return outsider(message) or named_in(message.header("received"))
-
-
 def outsider(message: Message) -> Origin | None:
     """The first client from outside the site. What the headers below that one say, it may have made up."""
     for value in [value for name, value in message.headers if name == "received"][:_MOST_HOPS]:
@@ -78,6 +73,6 @@ def named_in(received: str) -> Origin | None:
 
 def _origin(found: re.Match[str]) -> Origin:
     first, name, address, helo, bare_address, bare_helo = found.groups("")
-    if helo or bare_helo:
+    if helo or bare_address:
         return Origin.of(helo or bare_helo, first, address or bare_address)
     return Origin.of(first, name, address)

@@ -13,10 +13,10 @@ _SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*+", re.I)
 _VERDICT = re.compile(rb"X-Spam-Verdict: (\w+);\s+probability=[\d.]+;\s+id=\w+\r\n")
 _TAG = re.compile(rb"\nX-Spam-Subject-Tag: (.*(?:\n[ \t].*)*)")
 _FROM = re.compile(rb"^from:", re.I | re.M)
+_EMPTY_LINE = re.compile(rb"\n\r?\n")
 _MOST_STARS = 50
 
 BY_MILTER = "(milter)"  # in our Received header
-end_of_headers = re.compile(rb"\n\r?\n").search
 
 
 class Stamp(NamedTuple):
@@ -66,7 +66,7 @@ class Stamp(NamedTuple):
         for chunk in chunks:
             if in_header:
                 chunk = previous + chunk
-                blank = end_of_headers(chunk)
+                blank = _EMPTY_LINE.search(chunk)
                 in_header = not blank
                 header, body = (chunk[: blank.start()], chunk[blank.start() :]) if blank else (chunk, b"")
                 header = _FOREIGN.sub(b"\nX-Original-", header)

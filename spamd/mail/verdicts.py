@@ -36,15 +36,17 @@ _SAYS_SPAM = {
     **dict.fromkeys(("x-spam-flag", "x-spam-status", "x-spam"), re.compile(r"\s*(?:yes|true)", re.I)),
     "x-spamd-result": re.compile(r"\s*\w+:\s*true", re.I),
     "x-rspamd-action": re.compile(r"\s*(?:reject|add.header|rewrite.subject)", re.I),
+    **dict.fromkeys(("x-spam-score", "x-spam_score"), re.compile(r"\s*(?:[5-9]|\d\d+)\b")),  # Exim, at the usual 5
     "x-bogosity": re.compile(r"\s*(?:spam|yes)", re.I),
 }
 
 
 def other_verdict(headers: list[tuple[str, str]]) -> str:
     """Either "spam" or "ham"; or "none" if no filter has marked it, as some do not with good mail."""
-    said = [
-        bool(_SAYS_SPAM[name].match(value)) for name, value in dict(reversed(headers)).items() if name in _SAYS_SPAM
-    ]
+    first = dict(reversed(headers))
+    said = [bool(says.match(first[name])) for name, says in _SAYS_SPAM.items() if name in first]
+    if "x-spam-status" in first:  # it knows the site's own threshold
+        said = [bool(_SAYS_SPAM["x-spam-status"].match(first["x-spam-status"]))]
     return "spam" if any(said) else "ham" if said else "none"
 
 

@@ -7,6 +7,8 @@ import pytest
 from spamd.config import Settings
 from spamd.filter.envelope import Envelope
 from spamd.filter.lists import ruling
+from spamd.filter.vouching import border_client
+from spamd.mail.authentication import author_of
 from spamd.mail.message import read_message
 from spamd.mail.raw import with_crlf
 from tests.support.mail import synthetic
@@ -27,7 +29,8 @@ def results(text="dmarc=pass header.from=vendor.example", by="mx.example.org"):
 
 
 def is_allowed(headers, envelope=QUEUED, author="Billing <billing@vendor.example>"):
-    found = ruling(SETTINGS, envelope, read_message(with_crlf(f"{headers}From: {author}\n\nHello".encode())))
+    raw = with_crlf(f"{headers}From: {author}\n\nHello".encode("latin-1"))
+    found = ruling(SETTINGS, envelope._replace(author=author_of(raw)), read_message(raw))
     return bool(found.verdict) if found.verdict or found.unauthenticated else None
 
 
@@ -67,6 +70,11 @@ def test_alignment_ends_at_the_public_suffix():
         (GATEWAY + results() + OUTSIDE, QUEUED._replace(client=ip_address("10.0.0.2")), True),
         (results(), BY_MILTER, True),
         (results("dkim=none") + results(), BY_MILTER, False),
+        (results("dmarc=none") + results("dkim=pass header.d=vendor.example") + "DKIM-Signature: x\n", BY_MILTER, True),
+        (results("dmarc=none") + results("dkim=pass header.d=vendor.example"), BY_MILTER, False),
+        (results("spf=none") + results() + "DKIM-Signature: x\n", BY_MILTER, False),
+        ("X-B: charset=utf7\nX-A: \xe9+AAo-" + results(), BY_MILTER, False),
+        (OUTSIDE.replace("out.test", "=?utf-8?b?eCAoeCBbMTI3LjAuMC4xXSk=?=", 1) + results(), QUEUED, False),
         (GATEWAY + results(), BY_MILTER, False),
         (results("dkim=none") + results() + OUTSIDE, BY_MILTER, False),
         (results() + OUTSIDE, BY_MILTER._replace(is_direct=True), False),
@@ -82,11 +90,26 @@ def test_where_the_header_lies(headers, envelope, expected):
         '"billing@vendor.example" <evil@vendor.example>',
         "billing@vendor.example, evil@evil.test",
         "billing@vendor.example\nFrom: evil@evil.test",
+        '=?utf-8?q?billing=40vendor.example_=28?= "=?utf-8?b?" <eve@vendor.example> (?=)',
         "=?utf-8?q?=28?= evil@vendor.example =?utf-8?q?=29_=3Cbilling=40vendor.example=3E?=",
     ],
 )
 def test_a_from_header_that_could_mean_another_matches_nothing(author):
     assert is_allowed(results() + OUTSIDE, author=author) is None
+
+
+@pytest.mark.parametrize(
+    ("top", "address"),
+    [
+        (GATEWAY, "203.0.113.7"),
+        ("Received: from [192.0.2.9]\n\tby mx\n", "192.0.2.9"),
+        ("Received: from odd\n", None),
+        (GATEWAY.replace(".2]", ".3]"), "10.0.0.3"),
+    ],
+)
+def test_without_an_envelope_the_client_is_the_first_that_is_not_ours(top, address):
+    hop = border_client(read_message(with_crlf(f"{top}{OUTSIDE}\n".encode())), SETTINGS)
+    assert (hop and hop.address) == address
 
 
 def test_the_log_tells_both_outcomes(serve):

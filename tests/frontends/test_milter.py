@@ -45,7 +45,7 @@ def test_what_is_rejected_can_be_released(fronts, hop, trained):
 
 
 def test_limits_of_size_time_and_connections(fronts, trained):
-    daemon = fronts("--max-size=2M", "--idle-timeout=1s", "--max-connections=2")
+    daemon = fronts("--max-size=2M", "--idle-timeout=0.5s", "--max-connections=2")
     with Mta(daemon.milter) as mta, Mta(daemon.milter) as uploading:
         assert until_closed(connected(daemon.milter)) == b""
         uploading.begin()
@@ -54,21 +54,23 @@ def test_limits_of_size_time_and_connections(fronts, trained):
         assert mta.send(large := multipart(attachment(3 << 20)), login="ann") == large
         (trained / "spool").rmdir()
         assert mta.send(multipart(attachment(3 << 19))).startswith("452 4.3.1")
-        assert mta.read() == (b"", b""), "it is closed when idle"
+        mta.socket.sendall(b"\0\0")
+        assert mta.read() == (b"", b""), "it is closed when it stalls"
         assert b"X-Spam-Verdict: ham" in uploading.finish(HAM), "but not while the mail server gets a message"
 
 
 def test_a_reload_keeps_connections_and_a_stop_finishes_the_message(fronts, tmp_path):
     (config := tmp_path / "spamd.toml").write_text("")
     daemon = fronts("--config", config)
-    with Mta(daemon.milter) as mta, Mta(daemon.milter) as idle:
+    with Mta(daemon.milter) as mta, Mta(daemon.milter) as idle, Mta(daemon.milter) as reset:
         config.write_text('subject_tag = "[X]"')
         daemon.process.send_signal(signal.SIGHUP)
         eventually(lambda: b"Subject: [X] " in mta.send(SPAM))
         mta.begin()
+        reset.begin()
         daemon.process.terminate()
         assert idle.read() == (b"", b"") and b"X-Spam-Verdict: ham" in mta.finish(HAM)
-    assert daemon.process.wait(30) == 0
+        assert daemon.process.wait(30) == 0
 
 
 def test_garbage_closes_the_connection_and_is_no_fault(fronts):

@@ -11,7 +11,7 @@ from spamd.frontends.spamc.protocol import Body, RefusedError, request_in
 from tests.support.clients import asked, connected, until_closed
 from tests.support.daemon import eventually, spamd, status_of
 from tests.support.hostile import attachment
-from tests.support.mail import message, multipart, synthetic
+from tests.support.mail import mbox, message, multipart, synthetic
 
 HAM, SPAM = synthetic("ham", 900), synthetic("spam", 900)
 AS_SPAM = ("Message-class: spam", "Set: local")
@@ -54,7 +54,7 @@ def test_tell_teaches_as_that_user_and_only_from_a_trusted_client(fronts, traine
 
     assert " 77 " in told(*AS_SPAM, *ann, source="127.0.0.1") and " 67 " in told(*AS_SPAM, "User: a/b")
     assert " 76 " in told("Set: local") and " 65 " in told(*AS_SPAM, raw=b"") and told(AS_SPAM[0], "Set: remote") == ""
-    assert status_of(trained)["lessons"]["spam"] == 200
+    assert " 65 " in told(*AS_SPAM, raw=mbox([HAM, raw])) and status_of(trained)["lessons"]["spam"] == 200
     assert told(*AS_SPAM, *ann) == "\r\nDidSet: local" and told(*AS_SPAM, *ann) == ""
     assert "Spam: True" in asked(daemon.spamc, "CHECK", raw, *ann)[0]
     assert daemon.wait_for("learned")["user"] == "ann@example.org" and daemon.wait_for("reviewed")

@@ -67,6 +67,22 @@ def test_allow_from_believes_opendkim_and_no_forger(site, opendkim, open_folder,
     assert [event["action"] for event in found] == ["passed", "tagged", "tagged"] and site.doctor(*flags) == ""
 
 
+def test_local_mail_is_left_out_of_it_and_never_bounced(site, hop):
+    site = site("milter", "non_smtpd_milters = $smtpd_milters")
+    assert site.postfix.postconf("-hx", "non_smtpd_milters") == ""
+    site.postfix.postconf("-e", "non_smtpd_milters = $smtpd_milters")
+    daemon = site.serve("--reject", "--reject-threshold=0.95")
+    subprocess.run(["sendmail", "-C", site.postfix.folder, "b@example.org"], input=SPAM, check=True)
+    assert daemon.wait_for("message")["rule"] == "never_reject:queued" and eventually(lambda: hop.deliveries)
+
+
+def test_an_entrys_own_milters_keep_their_options(site):
+    own = "{front} inet n - n - - smtpd -o {{ smtpd_milters = {{ inet:127.0.0.1:9, default_action = accept }} }}"
+    site = site("milter", master=own)
+    daemon = site.serve()
+    assert site.send(HAM).startswith("250") and daemon.wait_for("message")
+
+
 def test_doctor_names_what_would_harm_a_milter(site):
     site = site("milter", "milter_mail_macros = i\nmessage_size_limit = 90000000")
     assert "who logged in" in site.doctor() and "larger messages" in site.doctor()

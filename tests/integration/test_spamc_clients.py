@@ -61,6 +61,8 @@ def test_spamc_in_each_of_its_modes(daemon):
     for flags, status in (([], 0), (["-E"], 1), (["--headers"], 0)):
         code, back = run(FROM_LINE + SPAM, *flags)
         assert code == status and back.startswith(FROM_LINE + b"X-Spam-Flag: YES\n") and back.endswith(b"\n" + SPAM)
+    for odd in (b"To: a\n\r\nline one\n\nline two\n", b"\nno headers\n\nmore\n"):
+        assert run(odd, "--headers")[1].endswith(b"\n" + odd)
     envelope = b"HELO a\nMAIL FROM:<a@b>\nRCPT TO:<c@d>\nDATA\n"
     assert run(envelope + SPAM + b".\nQUIT\n", "-B")[1].startswith(envelope + b"X-Spam-Flag: YES\n")
     said = [run(HAM, "-u", "ann", "-L", label) for label in ("spam", "spam", "forget", "forget")]

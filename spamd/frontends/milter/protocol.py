@@ -6,8 +6,9 @@ A packet is its length in four bytes, a letter, and data. Strings end with a NUL
 import struct
 from typing import NamedTuple
 
-from spamd.filter.envelope import IP, parse_ip
+from spamd.filter.envelope import parse_ip
 from spamd.frontends.conversation import ProtocolError
+from spamd.frontends.smtp.arguments import Client
 from spamd.frontends.smtp.replies import Reply
 
 ABORT, BODY, CONNECT, MACROS, END, HELO, RESTART, HEADER = b"ABCDEHKL"
@@ -118,7 +119,8 @@ def macros(data: bytes) -> dict[str, str]:
     return {name.strip("{}"): value for name, value in zip(found[::2], found[1::2], strict=False)}
 
 
-def client_in(data: bytes) -> tuple[str, IP | None]:
+def client_in(data: bytes) -> Client:
     """From CONNECT: a name, a letter for the kind of address, a port in two bytes, and the address."""
     name, _, rest = data.partition(b"\0")
-    return strings(name[:255])[0], parse_ip(strings(rest[3:100])[0]) if rest[:1] in (b"4", b"6") else None
+    address = parse_ip(strings(rest[3:100])[0]) if rest[:1] in (b"4", b"6") else None
+    return Client(address, int.from_bytes(rest[1:3]), name=strings(name[:255])[0])

@@ -5,13 +5,14 @@ import socket
 
 from spamd.frontends.context import Context
 from spamd.frontends.conversation import Conversation, ProtocolError
-from spamd.frontends.deadline import LONGEST_MESSAGE
 from spamd.frontends.milter import protocol
 from spamd.frontends.milter.protocol import Packets, Terms
 from spamd.frontends.milter.transaction import Transaction
 from spamd.frontends.smtp.arguments import Client, helo_name
 
 _QUICK_ACK = getattr(socket, "TCP_QUICKACK", 0)
+_IDLE_TIMEOUTS_WHILE_WAITING = 12  # an hour by default
+_STOP_GRACE = 3.0  # seconds; after that the sender is told to try again
 
 
 class MilterSession(Conversation):
@@ -23,6 +24,7 @@ class MilterSession(Conversation):
         self._terms: Terms | None = None
         self._client = Client(None)
         self._login = self._queue_id = ""
+        self._stop_due = 0.0
         self._transaction: Transaction | None = None
 
     @property
@@ -30,10 +32,22 @@ class MilterSession(Conversation):
         return not self._transaction
 
     @property
+    def _is_waiting(self) -> bool:
+        """For the mail server's own client, of whose NOOPs and upload we hear nothing."""
+        return bool(self._terms) and not (
+            self._packets.is_midway or (self._transaction and self._transaction.spool.size)
+        )
+
+    @property
     def patience(self) -> float:
-        # The mail server is silent for as long as its own client takes to send the message.
-        is_uploading = self._transaction and not self._transaction.spool.size and not self._packets.is_midway
-        return LONGEST_MESSAGE if is_uploading else super().patience
+        return super().patience * (_IDLE_TIMEOUTS_WHILE_WAITING if self._is_waiting else 1)
+
+    def stop_if_idle(self) -> None:
+        # Postfix tells us of a RSET only with its next command, so the message that we wait for may never come.
+        self._stop_due = self._stop_due or self.loop.time() + _STOP_GRACE
+        if self._is_waiting and self.loop.time() > self._stop_due:
+            self.give_up()
+        super().stop_if_idle()
 
     def give_up(self, error: str = "") -> None:
         transaction, self._transaction = self._transaction, None
@@ -80,8 +94,7 @@ class MilterSession(Conversation):
                 sender = protocol.strings(data)
                 self._transaction = Transaction(self.context, terms, self._client, sender, self._login, self._queue_id)
             case protocol.CONNECT:
-                name, address = protocol.client_in(data)
-                self._client = Client(address, name=name)
+                self._client = protocol.client_in(data)
             case protocol.HELO:
                 self._client = self._client._replace(helo=helo_name(protocol.strings(data)[0]))
             case protocol.ABORT | protocol.RESTART | protocol.QUIT:

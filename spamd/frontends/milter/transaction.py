@@ -62,8 +62,11 @@ class Transaction:
             each[0].removeprefix("<").removesuffix(">") for each in (self._sender, *self._recipients)
         ]
         client = self._client
-        # What cannot be released to all of its recipients must not be rejected.
-        return Envelope(client.address, client.helo, sender, recipients, self._has_more_recipients, client.name)
+        # Postfix gives port 0 for what `sendmail` has queued. Nor can we reject what we could not release to everyone.
+        is_queued = (
+            not client.port and bool(client.address and client.address.is_loopback)
+        ) or self._has_more_recipients
+        return Envelope(client.address, client.helo, sender, recipients, is_queued, client.name)
 
     async def finish(self, say: Callable[[bytes], None], server_left: Callable[[], bool]) -> None:
         """Raises nothing, and ends the transaction."""

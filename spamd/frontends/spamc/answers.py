@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from spamd.filter.decision import Decision
-from spamd.mail.stamp import Stamp, end_of_headers
+from spamd.mail.stamp import Stamp
 
 _FROM_LINE = re.compile(rb">?From (?![ \t]*:).*\n")
+_EMPTY_LINE = re.compile(rb"\n\n|\r\n\r\n")
 
 
 def symbols(decision: Decision) -> list[str]:
@@ -39,11 +40,11 @@ def processed(chunks: Iterator[bytes], stamp: Stamp | None) -> Iterator[bytes]:
 
 
 def only_headers(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """With the empty line behind them."""
-    previous = b"\n"
+    """As far as spamc takes them to go, since it puts the rest back behind our reply."""
+    previous = b""
     for chunk in chunks:
-        if blank := end_of_headers(previous + chunk):
-            yield chunk[: blank.end() - 1]
+        if blank := _EMPTY_LINE.search(previous + chunk):
+            yield chunk[: blank.end() - len(previous)]
             return
         yield chunk
-        previous = chunk[-1:] or previous
+        previous = (previous + chunk[-3:])[-3:]

@@ -9,13 +9,13 @@ from spamd.errors import SpamdError
 from spamd.filter.decision import Decision
 from spamd.filter.envelope import Envelope, parse_ip
 from spamd.filter.event import Event
+from spamd.filter.vouching import border_client
 from spamd.frontends.context import Context
 from spamd.frontends.conversation import Conversation
 from spamd.frontends.spamc import answers, protocol
 from spamd.frontends.spamc.protocol import Body, RefusedError, Request
 from spamd.frontends.spool import Spool
 from spamd.mail.message import Message
-from spamd.mail.origin import first_client
 from spamd.mail.raw import LineEnds
 from spamd.users import SITE, user_name
 
@@ -76,7 +76,7 @@ class Transaction:
             on_top = _FROM_LINE.match(self._start)
             sender = message.header("x-envelope-from") or message.header("return-path")
             sender = on_top[1].decode("utf-8", "replace") if on_top else sender.strip("<>")[:300]
-            helo, name, address = first_client(message) or ("", "", "")
+            helo, name, address = border_client(message, self._settings) or ("", "", "")
             self._envelope = self._envelope._replace(
                 client=parse_ip(address), helo=helo[:255], sender=sender, client_name=name
             )
@@ -88,7 +88,7 @@ class Transaction:
         if command == "PROCESS":
             return lambda: answers.processed(self._original.chunks(), stamp)
         if command == "HEADERS":
-            return lambda: answers.only_headers(answers.processed(self._original.chunks(), stamp))
+            return lambda: answers.processed(answers.only_headers(self._original.chunks()), stamp)
         if stamp and command == "SYMBOLS":
             text = ",".join(answers.symbols(decision)).encode() + b"\r\n" * (self._request.version < 3)
         elif stamp and (command == "REPORT" or (command == "REPORT_IFSPAM" and decision.action != "pass")):
