@@ -32,6 +32,8 @@ class State:
         self.spool = self.root / "spool"
         self.health = self.root / "health"
         self.last_mailbox_run = self.root / "last-mailbox-run"
+        self.outbox = self.root / "outbox"
+        self.safety = self.root / "reject-safety"
         self.users = self.root / "users"  # a snapshot, as the counts are
         self._locks: set[int] = set()
 

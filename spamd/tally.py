@@ -21,6 +21,7 @@ _NAMES = (
     *_GAUGES,
     *_MOMENTS,
     *("next_hop_failures", "log_events_dropped", "restarts", "lessons_learned", "corrections", "latency"),
+    *("mistakes", "lessons_taken_back", "released", "sure", "rescued"),  # for the last two see filter/safety.py
     *("arrived", "arrived_spam"),  # messages that the model judged, and the sum of their probabilities
     *(f"action:{action}" for action in ACTIONS),
     *(f"verdict:{verdict}" for verdict in VERDICTS),

@@ -16,11 +16,16 @@ MONITORING, REFERENCE = ((ROOT / "docs" / name).read_text() for name in ("monito
 def test_log_events_and_their_fields():
     documented = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", MONITORING.partition("| Field |")[0], re.M)
     logged = {
-        (call.args[0].value, *(keyword.arg for keyword in call.keywords))
+        (*(name.value for name in call.args), *(keyword.arg for keyword in call.keywords))
         for path in (ROOT / "spamd").rglob("*.py")
         for call in ast.walk(ast.parse(path.read_text()))
         if isinstance(call, ast.Call) and re.match(r"log\.(info|warning|error)", ast.unparse(call.func))
     }
+    logged.discard((None,))
+    for path in (ROOT / "spamd").rglob("*.py"):  # those that a command can post to the daemon
+        for fields in ast.walk(ast.parse(path.read_text())):
+            if isinstance(fields, ast.Dict) and fields.keys and ast.unparse(fields.keys[0] or fields) == "'event'":
+                logged.add((fields.values[0].value, *(key.value for key in fields.keys[1:])))
     assert logged == {(event, *re.findall(r"\w+", fields)) for event, fields in documented}
 
 

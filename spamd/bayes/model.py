@@ -38,7 +38,9 @@ class Model:
                 view = deciding_view(features, site, self.evidence(counts, owned(features, owner)))
             # Neither the share of spam nor one user's lessons can make a rejection likelier.
             at_most = self.log_odds(counts, min(view.score, for_site.score))
-            return self.policy.judge(self.log_odds(counts, view.score) + shift, counts.lessons, at_most, view.name)
+            judged = self.policy.judge(self.log_odds(counts, view.score) + shift, counts.lessons, at_most)
+            slope, parts = self.method.curve(counts)[0], view.parts if self.method.heeds_weights else ()
+            return Judgement(*judged[:4], view.name, tuple([slope * part for part in parts]))
 
         return judge
 

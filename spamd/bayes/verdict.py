@@ -27,6 +27,7 @@ class Judgement(NamedTuple):
     score: float  # SpamAssassin's points
     rejectable: bool = False
     view: str = ""  # the one that decided
+    points: tuple[float, ...] = ()  # from each of views.PARTS
 
 
 UNSCORED = Judgement("unscored", 0.5, 0.0)
@@ -50,16 +51,16 @@ class Policy:
     def _score(self, log_odds: float) -> float:
         return log_odds - self.tag_log_odds + REQUIRED_SCORE
 
-    def judge(self, log_odds: float, lessons: tuple[int, int], at_most: float = math.inf, view: str = "") -> Judgement:
+    def judge(self, log_odds: float, lessons: tuple[int, int], at_most: float = math.inf) -> Judgement:
         """For a rejection, the log-odds count for no more than `at_most`."""
         probability = sigmoid(log_odds)
         score = self._score(log_odds)
         if min(lessons) < self.min_lessons:
-            return Judgement("untrained", probability, score, False, view)
+            return Judgement("untrained", probability, score)
         if score < REQUIRED_SCORE:
-            return Judgement("unsure" if log_odds > 0 else "ham", probability, score, False, view)
+            return Judgement("unsure" if log_odds > 0 else "ham", probability, score)
         is_sure = sigmoid(min(log_odds, at_most)) >= self.reject_threshold
-        return Judgement("spam", probability, score, is_sure and min(lessons) >= self.min_lessons_to_reject, view)
+        return Judgement("spam", probability, score, is_sure and min(lessons) >= self.min_lessons_to_reject)
 
     def still_needed(self, lessons: tuple[int, int]) -> str:
         """What training is missing before there are verdicts; empty if none."""

@@ -30,12 +30,17 @@ _SURE = cython.declare(cython.double, 0.5)
 _GROWTH = cython.declare(cython.double, 3.0)
 
 _IN_EVERY_VIEW = cython.declare(list, [False, *[field.section not in (BODY, "size") for field in FIELDS]])
+# What a score is broken down into for the log. The last is for features that only corrections give weight to.
+PARTS = ("headers", "subject", "body", "markup", "corrections")
+_PART_OF_SECTION = {"headers": 0, "client": 0, "subject": 1, BODY: 2, "size": 2, "markup": 3, "tricks": 3}
+_PART_OF_FIELD = cython.declare(bytes, bytes([0, *[_PART_OF_SECTION.get(field.section, 4) for field in FIELDS]]))
 _FIELDS = cython.declare(cython.Py_ssize_t, len(_IN_EVERY_VIEW))
 
 
 class View(NamedTuple):
     name: str
     score: float  # less its margin
+    parts: list[float]  # of its score before that
     margin: float = 0.0
     text: Text | None = None
     first: int = 0  # its chunks in that text
@@ -47,8 +52,8 @@ WHOLE = "whole"
 
 def deciding_view(features: Features, site: Evidence, own: Evidence | None = None) -> View:
     """Its score is the message's final one. `own` is the evidence of an owner's features."""
-    if not features.members:
-        return View(WHOLE, site.score + (own.score if own else 0.0))
+    if not features.texts or len(features.texts[0].runs) == 1:  # a textbook method has no views
+        return View(WHOLE, site.score + (own.score if own else 0.0), [])
     return Views(features, site, own).deciding()
 
 
@@ -83,16 +88,20 @@ class Views:
             part: float = 1 / OWN_PART
             for at in range(len(ratios)):
                 ratios[at] += part * owners[at]
-        rest = self._best_score
         for at in range(len(shares)):
-            field = _FIELDS + (keys[at] >> 56)
-            tallies[2 * field] += 1
-            tallies[2 * field + 1] += ratios[at]
-            rest -= shares[at] * ratios[at]
+            field = keys[at] >> 56
+            tallies[2 * field] = shares[at]
+            tallies[2 * (_FIELDS + field)] += 1
+            tallies[2 * (_FIELDS + field) + 1] += ratios[at]
+        parts, rest = [0.0] * len(PARTS), self._best_score
         for field in range(_FIELDS):
+            term: float = tallies[2 * field] * tallies[2 * (_FIELDS + field) + 1]
+            parts[_PART_OF_FIELD[field]] += term
+            rest -= term
             if not _IN_EVERY_VIEW[field]:
                 tallies[2 * (_FIELDS + field)] = tallies[2 * (_FIELDS + field) + 1] = 0
-        self._rest, self._best = rest, View(WHOLE, self._best_score)
+        parts[-1] = rest
+        self._rest, self._best = rest, View(WHOLE, self._best_score, parts)
 
     @cython.locals(length=cython.Py_ssize_t, seen=cython.Py_ssize_t, end=cython.Py_ssize_t, margin=cython.double)
     def deciding(self) -> View:
@@ -127,7 +136,10 @@ class Views:
         margin *= 1 + _GROWTH * max(0.0, _SURE + margin - score)
         if score - margin > self._best_score:
             self._best_score = score - margin
-            self._best = View(name if text.name == BODY else text.name, score - margin, margin, text, first, end)
+            parts = [0.0] * (len(PARTS) - 1) + [self._rest]
+            for at in range(_FIELDS):
+                parts[_PART_OF_FIELD[at]] += self._shares[at] * self._tallies[2 * at + 1]
+            self._best = View(name if text.name == BODY else text.name, score - margin, parts, margin, text, first, end)
 
     @cython.cfunc
     @cython.locals(field=cython.Py_ssize_t, share=cython.double, stop=cython.Py_ssize_t, member=cython.Py_ssize_t)

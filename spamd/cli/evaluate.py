@@ -11,12 +11,13 @@ from spamd.cli.options import Flags, LabelledCommand, settings_of, with_labelled
 from spamd.cli.output import printable, progress, say, table, warn
 from spamd.config import Settings
 from spamd.errors import SpamdError
-from spamd.evaluation.measures import Estimate, Rate, measure, worst
+from spamd.evaluation.measures import measure, worst
 from spamd.evaluation.replay import Plan, Result, replays
 from spamd.evaluation.samples import arrival, read_samples
 from spamd.learning.snapshot import policy_for
 from spamd.ledger.lesson import LABELS
 from spamd.mailboxes.given import labelled_sources
+from spamd.rates import Estimate, Rate
 
 _WORST = 5
 

@@ -1,6 +1,8 @@
 """`spamd explain` and `words`."""
 
+import os
 import textwrap
+from collections.abc import Iterable
 
 import click
 
@@ -9,28 +11,32 @@ from spamd.bayes.tokens import words_of
 from spamd.cli.failures import Failures
 from spamd.cli.options import Flags, settings_of, with_settings, with_user
 from spamd.cli.output import say, table, warn
+from spamd.config import Settings
+from spamd.filter.quarantine import ID, Quarantine
 from spamd.inspection.explain import Explanation, explanation
 from spamd.inspection.words import Counted, of_word, strongest
 from spamd.learning.opening import for_judging, users_for
 from spamd.mailboxes.files import Source
+from spamd.mailboxes.found import Found
 from spamd.mailboxes.given import require
+from spamd.state import State
 
 _WIDTH = 60
 _COUNT_TITLES = ("spam", "ham", "spam weight", "ham weight")
 
 
 @click.command
-@click.argument("path")
+@click.argument("path", metavar="PATH|ID")
 @click.option("--top", type=values.positive, default="12", metavar="N", help="Features on each side (default 12)")
 @with_user("Judge it as mail for this address")
 @with_settings()
 def explain(path: str, top: int, user: str, **flags: Flags) -> int:
-    """PATH is a message; - is standard input."""
-    require([path])
-    failures = Failures()
-    with for_judging(settings_of(flags), warn) as store:
+    """PATH is a message, or - for standard input. ID is that of one in the quarantine."""
+    failures, settings = Failures(), settings_of(flags)
+    messages = failures.without(_messages(path, settings))
+    with for_judging(settings, warn) as store:
         users = users_for(store, user, warn)
-        for number, mail in enumerate(failures.without(Source(path).read())):
+        for number, mail in enumerate(messages):
             if number:
                 say()
             found = explanation(store, mail.read(), users, user)
@@ -43,6 +49,14 @@ def explain(path: str, top: int, user: str, **flags: Flags) -> int:
             _say_view(found)
             _say_clues(found, top)
     return failures.status
+
+
+def _messages(path: str, settings: Settings) -> Iterable[Found]:
+    if ID.fullmatch(path) and not os.path.lexists(path):
+        held, raw = Quarantine(State(settings)).read(path)
+        return [held.mail(raw)]
+    require([path])
+    return Source(path).read()
 
 
 def _say_view(found: Explanation) -> None:

@@ -14,9 +14,9 @@ from spamd.cli.output import progress, say, table, warn
 from spamd.config import flag
 from spamd.errors import SpamdError
 from spamd.feedback.roots import find_roots, root_of
-from spamd.learning.history import roll_back
 from spamd.learning.opening import for_judging, for_teaching, for_training
 from spamd.learning.review import Review
+from spamd.learning.rollback import roll_back
 from spamd.learning.store import Store
 from spamd.learning.traces import copies_in_feedback, erase
 from spamd.learning.training import Training, studied

@@ -18,7 +18,10 @@ from spamd.daemon.child import Child
 from spamd.errors import LedgerError, SpamdError
 from spamd.feedback.turns import Feedback
 from spamd.filter.quarantine import Quarantine
+from spamd.filter.safety import Safety, record
 from spamd.learning.arrivals import Arrivals
+from spamd.learning.events import publish
+from spamd.learning.outbox import collect
 from spamd.learning.review import Review
 from spamd.learning.snapshot import policy_for, publish_users
 from spamd.learning.store import Store
@@ -67,6 +70,7 @@ class _Learner:
         self._arrivals = Arrivals(self._store, *self._arrived())
         self._started = self._next_share_step = time.monotonic()
         self._adopted = False
+        self._recorded = self._safety()
         self._store.model.policy = policy_for(child.settings)
 
     def run(self) -> None:
@@ -94,6 +98,7 @@ class _Learner:
                 time.sleep(_BUSY_TICK)  # lets a burst of events gather
                 if not self._feedback.waiting:
                     self._wake.wait(_TICK - _BUSY_TICK)
+        self._record_safety()
         self._feedback.watcher.stop()
         self._store.close()
 
@@ -200,8 +205,21 @@ class _Learner:
             behind = self._store.state.seconds_behind() if self._store.shared else None
             log.error("ledger_failed", error=str(error), seconds_behind=behind, files_waiting=self._feedback.waiting)
 
+    def _safety(self) -> Safety:
+        return Safety(*(int(self._tally.total(name)) for name in Safety._fields))
+
+    def _record_safety(self) -> None:
+        if (now := self._safety()) != self._recorded:
+            with contextlib.suppress(OSError):
+                more = Safety(*(new - old for new, old in zip(now, self._recorded, strict=True)))
+                record(self._store.state, self._settings.reject_at, more)
+                self._recorded = now
+
     def _tidy(self) -> None:
+        for event in collect(self._store.state):
+            publish(self._tally, event, self._settings.reject_at)
         if self._pruning.start():
+            self._record_safety()
             with contextlib.suppress(OSError):
                 self._quarantine.prune(self._settings.quarantine_age, self._settings.quarantine_size)
             self._pruning.done()

@@ -24,8 +24,11 @@ _COUNTERS = {
     "next_hop_failures": "Transactions deferred because the next hop failed",
     "log_events_dropped": "Log events dropped because their reader was blocked",
     "restarts": "Processes that died and were started again",
-    "lessons_learned": "Lessons from the feedback and watched folders",
-    "corrections": "Lessons from the feedback and watched folders that the model had wrong",
+    "lessons_learned": "Lessons from folders, commands and spamc clients",
+    "corrections": "Lessons that were taught alone, and that the model had wrong",
+    "mistakes": "Lessons that showed a verdict to be wrong",
+    "lessons_taken_back": "Lessons undone by forget or rollback",
+    "released": "Messages released from the quarantine",
 }
 _GAUGES = {
     "connections": "Open client connections",

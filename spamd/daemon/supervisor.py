@@ -149,6 +149,7 @@ class Supervisor:
             workers=settings.processes,
             method=settings.method,
             reject_score=self._reject_score(),
+            reject_threshold=settings.reject_at,
             version=__version__,
             compiled=IS_COMPILED,
             pid=os.getpid(),
@@ -241,7 +242,13 @@ class Supervisor:
                 with contextlib.suppress(OSError):
                     slot.orders.send(new)
         changed = [name for name in SPECS if getattr(new, name) != getattr(old, name)]
-        log.info("reloaded", changed=changed, needs_restart=fixed, reject_score=self._reject_score())
+        log.info(
+            "reloaded",
+            changed=changed,
+            needs_restart=fixed,
+            reject_score=self._reject_score(),
+            reject_threshold=new.reject_at,
+        )
 
     def _close_listeners(self) -> None:
         for own in self._listeners:

@@ -8,30 +8,7 @@ import numpy as np
 
 from spamd.bayes.counts import HAM, SPAM
 from spamd.evaluation.replay import Result
-
-_Z = 1.959964
-
-
-class Estimate(NamedTuple):
-    """In percent."""
-
-    value: float
-    low: float
-    high: float
-
-
-class Rate(NamedTuple):
-    hits: int
-    of: int
-
-    @property
-    def estimate(self) -> Estimate | None:
-        """Wilson's interval, which holds up at zero hits."""
-        if not self.of:
-            return None
-        centre = (self.hits + _Z**2 / 2) / (self.of + _Z**2)
-        half = _Z / (self.of + _Z**2) * math.sqrt(self.hits * (self.of - self.hits) / self.of + _Z**2 / 4)
-        return Estimate(100 * self.hits / self.of, 100 * max(0.0, centre - half), 100 * min(1.0, centre + half))
+from spamd.rates import Estimate, Rate, Z
 
 
 def ranking_error(ham: Sequence[float], spam: Sequence[float]) -> Estimate | None:
@@ -46,7 +23,7 @@ def ranking_error(ham: Sequence[float], spam: Sequence[float]) -> Estimate | Non
         return Estimate(100 * error, 100 * error, 100 * error)
     spread = math.sqrt(hams_above.var() / len(spams) + spams_below.var() / len(hams)) / (error * (1 - error))
     odds = error / (1 - error)
-    low, high = (100 / (1 + math.exp(sign * _Z * spread) / odds) for sign in (1, -1))
+    low, high = (100 / (1 + math.exp(sign * Z * spread) / odds) for sign in (1, -1))
     return Estimate(100 * error, low, high)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.verdict import REQUIRED_SCORE, Policy
 from spamd.errors import SpamdError
-from spamd.evaluation.measures import Rate, ranking_error, scores
+from spamd.evaluation.measures import ranking_error, scores
 from spamd.evaluation.replay import Result
+from spamd.rates import Rate
 
 try:
     from matplotlib.axes import Axes

@@ -200,7 +200,9 @@ class Feedback:
         self.has_forgotten |= outcome.change == "forgotten"
         is_routine = outcome.change in NO_CHANGE and dropped.is_rewritten and (act.again or act.signs)
         if not is_routine:
-            announce(self._tally, act, outcome, attached=taught.attached)
+            announce(
+                self._tally, act, outcome, "folder", self._store.model.policy.reject_threshold, attached=taught.attached
+            )
 
     def _close(self, finished: list[Dropped]) -> None:
         self._seen.drop(dropped.moved_from for dropped in finished if dropped.moved_from)

@@ -4,6 +4,7 @@ import os
 import time
 from dataclasses import dataclass, field
 
+from spamd.bayes.views import PARTS
 from spamd.filter.decision import Decision
 from spamd.filter.envelope import Envelope, ip_text
 from spamd.log import log
@@ -20,8 +21,10 @@ class Event:
     id: str = field(default_factory=_new_id)
     refused: dict[str, str] = field(default_factory=dict)  # recipients, each with the reply that it got
     queue_id: str = ""  # the mail server's, that gave us the message
+    from_address: str = ""
     message_id: str = ""
     exemption: str = ""  # why it is not judged
+    is_sure: bool = False  # by the model, at or above the reject threshold
     other_verdict: str = ""  # while we only observe
     decision: Decision | None = None
     tagged_for: list[str] = field(default_factory=list)  # recipients, if it passed for the others
@@ -39,6 +42,8 @@ class Event:
         if judgement:
             tally.add(f"verdict:{judgement.verdict}")
             tally.observe(now - self.received)
+        if self.is_sure and action in ("passed", "tagged", "rejected"):
+            tally.add("sure")
         # The share of spam is that in the mailboxes, since the curve is fitted to what they hold.
         if action in ("passed", "tagged") and self.decision and self.decision.is_by_model:
             tally.add("arrived")
@@ -51,6 +56,7 @@ class Event:
             client=ip_text(envelope.client),
             helo=envelope.helo,
             sender=envelope.sender,
+            from_address=self.from_address or None,
             recipients=envelope.recipients,
             refused=self.refused,
             message_id=self.message_id[:250] or None,
@@ -59,6 +65,7 @@ class Event:
             probability=judgement and round(judgement.probability, 6),
             score=judgement and round(judgement.score, 2),
             view=(judgement and judgement.view) or None,
+            points=_by_part(judgement.points) if judgement and judgement.points else None,
             other_verdict=self.other_verdict or None,
             rule=(self.decision and self.decision.rule) or self.exemption or None,
             unauthenticated=(self.decision and self.decision.unauthenticated) or None,
@@ -71,6 +78,13 @@ class Event:
             next_hop_ms=judgement and _milliseconds(now - self.decided),
             total_ms=_milliseconds(now - self.began),
         )
+
+
+def _by_part(points: tuple[float, ...]) -> dict[str, float]:
+    found = {part: round(value * 100) / 100 for part, value in zip(PARTS, points, strict=True)}
+    if not found["corrections"]:
+        del found["corrections"]
+    return found
 
 
 def _milliseconds(seconds: float) -> float:

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from spamd.errors import SpamdError
+from spamd.mail.stamp import Stamp
+from spamd.mailboxes.found import Mail
 from spamd.state import State
 
-_ID = re.compile(r"[0-9a-f]{16}")
+ID = re.compile(r"[0-9a-f]{16}")
 
 
 class Held(NamedTuple):
@@ -27,6 +29,11 @@ class Held(NamedTuple):
     probability: float
     size: int
     helo: str = ""
+
+    def mail(self, raw: bytes) -> Mail:
+        """As it would have been delivered."""
+        stamp = Stamp(self.id, self.received, "spam", self.probability, 0.0, 0.0)
+        return Mail(self.id, raw, "spam", trail=stamp.headers())
 
 
 class Quarantine:
@@ -45,13 +52,13 @@ class Quarantine:
 
     def __iter__(self) -> Iterator[Held]:
         """Oldest first: an id begins with the time."""
-        for name in sorted(filter(_ID.fullmatch, os.listdir(self._folder))):
+        for name in sorted(filter(ID.fullmatch, os.listdir(self._folder))):
             with contextlib.suppress(FileNotFoundError, ValueError, TypeError), open(self._folder / name, "rb") as file:
                 yield Held(**json.loads(file.readline()))
 
     def read(self, id: str) -> tuple[Held, bytes]:
         try:
-            if not _ID.fullmatch(id):
+            if not ID.fullmatch(id):
                 raise FileNotFoundError
             with open(self._folder / id, "rb") as file:
                 return Held(**json.loads(file.readline())), file.read()

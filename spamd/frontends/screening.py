@@ -52,9 +52,10 @@ class Screening:
             work = self._thread.submit(self._decide, envelope, spool, settings, event, apart)
             message, decisions = await asyncio.wrap_future(work)
         event.decision, event.decided = min(decisions, key=severity), time.perf_counter()
-        event.message_id = message.header("message-id") if message else ""
-        if settings.observe and message:
-            event.other_verdict = other_verdict(message.headers)
+        event.is_sure = event.decision.is_by_model and event.decision.judgement.probability >= settings.reject_at
+        if message:
+            event.message_id, event.from_address = message.header("message-id"), message.from_address
+            event.other_verdict = other_verdict(message.headers) if settings.observe else ""
         if apart and event.decision.action == "pass":
             pairs = zip(recipients, decisions, strict=True)
             event.tagged_for = [recipient for recipient, decision in pairs if decision.action != "pass"]

@@ -30,7 +30,7 @@ class Tutor:
     async def teach(self, spool: Spool, label: str, owner: str, settings: Settings) -> bool:
         """Returns whether anything has changed. Raises ValueError if it is no message, and SpamdError."""
         act, outcome = await asyncio.wrap_future(self._thread.submit(self._teach, spool, label, owner, settings))
-        announce(self._tally, act, outcome)
+        announce(self._tally, act, outcome, _ORIGIN, settings.reject_at)
         return outcome.change not in NO_CHANGE
 
     def _teach(self, spool: Spool, label: str, owner: str, settings: Settings) -> tuple[Act, Outcome]:

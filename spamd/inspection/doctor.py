@@ -12,6 +12,7 @@ from spamd.bayes.tokens import IS_COMPILED
 from spamd.config import Settings
 from spamd.daemon.supervisor import validate
 from spamd.errors import SpamdError
+from spamd.filter.safety import recorded
 from spamd.frontends.listening import listen
 from spamd.frontends.smtp import tls
 from spamd.frontends.smtp.connection import HopError
@@ -45,6 +46,7 @@ def findings(load_settings: Callable[[], Settings]) -> Iterator[Finding]:
             yield from check_clients(settings, is_served=store.state.is_served())
             yield from _work(store)
             yield from _model(store)
+            yield _rejection(store)
     except SpamdError as error:
         advice = "Run this as the daemon's user, and check the disk and the database; `spamd restore` loads a backup"
         yield Finding("FAIL", f"state: {error}", advice)
@@ -151,6 +153,14 @@ def _model(store: Store) -> Iterator[Finding]:
         yield Finding("note", "spam is only tagged so far", f"Teach {policy.min_lessons_to_reject} of each class")
     else:
         yield Finding("ok", f"training: {lessons[1]:,} spam, {lessons[0]:,} ham")
+
+
+def _rejection(store: Store) -> Finding:
+    threshold = store.settings.reject_at
+    is_safe, answer = recorded(store.state, threshold).answer(threshold)
+    advice = "Turn `reject` off until it is, or look through `spamd quarantine list` each day"
+    text = f"is `reject` safe? {answer}"
+    return Finding("ok", text) if is_safe else Finding("note", text, advice if store.settings.reject else "")
 
 
 def _work(store: Store) -> Iterator[Finding]:

@@ -2,10 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from spamd.learning.events import Fields, is_mistake, learned, taken_back
+from spamd.learning.outbox import post
 from spamd.learning.store import Store
-from spamd.learning.teaching import BATCH_WORK, Act, teach, work_of
+from spamd.learning.teaching import BATCH_WORK, NO_CHANGE, Act, Outcome, teach, work_of
 
 
 @dataclass
@@ -35,9 +38,24 @@ class Batch:
     def flush(self) -> None:
         if self._acts:
             now = time.time()
-            outcomes = teach(
-                self._store, [act._replace(acted=act.acted or now) for act, _ in self._acts], bulk=self.bulk
-            )
+            acts = [act._replace(acted=act.acted or now) for act, _ in self._acts]
+            outcomes = teach(self._store, acts, bulk=self.bulk, measure=not self.bulk)
             for (_, account), outcome in zip(self._acts, outcomes, strict=True):
                 account.changes[outcome.change] += 1
+            post(self._store.state, self._events(acts, outcomes))
         self._acts, self._work = [], 0
+
+    def _events(self, acts: list[Act], outcomes: list[Outcome]) -> Iterator[Fields]:
+        """Of many lessons, only those that show a mistake have an event of their own."""
+        by, others, forgotten = "mailboxes" if acts[0].fate else "train", 0, []
+        for act, outcome in zip(acts, outcomes, strict=True):
+            if outcome.change == "forgotten":
+                forgotten.append((act.study.identity, act.study.owner or None))
+            elif outcome.change not in NO_CHANGE:
+                if not self.bulk or outcome.change == "relabelled" or is_mistake(act, outcome):
+                    yield learned(act, outcome, by)
+                else:
+                    others += 1
+        if others:
+            yield {"event": "taught", "by": by, "lessons": others}
+        yield from taken_back(forgotten, "mailboxes" if acts[0].fate else "forget")

@@ -14,6 +14,7 @@ from spamd.ledger.lesson import Fate, Kind, Lesson
 from spamd.mail.delivery import aliases_of
 from spamd.mail.identity import former_identity, identity_of
 from spamd.mail.message import Message
+from spamd.mail.stamp import verdict_in
 from spamd.mailboxes.found import Mail
 from spamd.users import SITE
 
@@ -25,6 +26,16 @@ Change = Literal["learned", "relabelled", "reinforced", "forgotten", "known", "u
 NO_CHANGE = ("known", "unknown", "superseded", "repeated")
 
 
+class Sighting(NamedTuple):
+    """How the log knows a message. All but the first come from a copy that was delivered."""
+
+    message_id: str = ""
+    recipient: str = ""
+    verdict: str = ""
+    probability: float | None = None
+    id: str = ""
+
+
 class Study(NamedTuple):
     """The costly part of a lesson, which needs no lock and can be made in another process."""
 
@@ -34,6 +45,7 @@ class Study(NamedTuple):
     former: str = ""  # its identity in release 0.1
     owner: str = SITE
     aliases: str = ""  # by which it came to its owner
+    sighting: Sighting = Sighting()
 
 
 class Act(NamedTuple):
@@ -51,8 +63,8 @@ class Act(NamedTuple):
 
 class Outcome(NamedTuple):
     change: Change
-    before: float  # the probability of spam
-    after: float
+    before: float | None  # the probability of spam
+    after: float | None
     correction: bool  # the model had it wrong
 
 
@@ -60,8 +72,11 @@ def study(mail: Mail, extractor: Extractor, owner: str = SITE, *, former: bool =
     """`former` can be false if the ledger has nothing from release 0.1."""
     message = mail.read()
     old = former_identity(mail.delivered or mail.raw) if former and len(mail.raw) < _LARGE else ""
-    aliases = aliases_of(mail.trail, mail.raw, owner) if owner else ""
-    return Study(identity_of(message), message.pack(), extractor.features(message), old, owner, aliases)
+    aliases = aliases_of(mail.trail, mail.raw, owner) if owner or mail.trail else ""
+    sighting = Sighting(message.header("message-id")[:250], aliases.partition(" ")[0], *verdict_in(mail.trail))
+    return Study(
+        identity_of(message), message.pack(), extractor.features(message), old, owner, owner and aliases, sighting
+    )
 
 
 def work_of(study: Study) -> int:
@@ -80,9 +95,9 @@ def teach(store: Store, acts: Sequence[Act], *, bulk: bool, measure: bool = Fals
         objections = _objections(store, edit, acts)
         for act, change in zip(acts, objections, strict=True):
             features, owner = act.study.features, act.study.owner
-            before = store.model.judge(store.counts, features, owner).probability if measure else 0.0
+            before = store.model.judge(store.counts, features, owner).probability if measure else None
             change = change or _heed(store, edit, act, bulk)
-            after = store.model.judge(store.counts, features, owner).probability if measure else 0.0
+            after = store.model.judge(store.counts, features, owner).probability if measure else None
             correction = change not in NO_CHANGE and edit.get(act.study.identity, owner).kind == "correction"
             outcomes.append(Outcome(change, before, after, correction))
         owe(edit, store.counts, sum(outcome.change not in NO_CHANGE for outcome in outcomes))

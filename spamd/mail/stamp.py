@@ -10,7 +10,7 @@ from spamd.mail.charset import Decoder
 
 _FOREIGN = re.compile(rb"\n[Xx]-(?=[Ss][Pp][Aa][Mm])")
 _SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*+", re.I)
-_VERDICT = re.compile(rb"X-Spam-Verdict: (\w+);\s+probability=[\d.]+;\s+id=\w+\r\n")
+_VERDICT = re.compile(rb"X-Spam-Verdict: (\w{1,20});\s+probability=([01](?:\.\d{1,9})?);\s+id=(\w{1,32})\r\n")
 _TAG = re.compile(rb"\nX-Spam-Subject-Tag: (.*(?:\n[ \t].*)*)")
 _FROM = re.compile(rb"^from:", re.I | re.M)
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
@@ -92,6 +92,12 @@ def encoded_words(text: str) -> str:
 def renamed(name: bytes) -> bytes:
     """The new name of a header that could pass for ours; nothing for any other."""
     return b"X-Original-" + name[2:] if name[:6].lower() == b"x-spam" else b""
+
+
+def verdict_in(trail: bytes) -> tuple[str, float | None, str]:
+    """Our verdict, probability and id, from what `unstamp` has cut off."""
+    ours = _VERDICT.search(trail)
+    return (ours[1].decode(), float(ours[2]), ours[3].decode()) if ours else ("", None, "")
 
 
 def unstamp(raw: bytes) -> tuple[bytes, str, str]:

@@ -16,8 +16,8 @@ from spamd.bayes.features import Extractor
 from spamd.config import Settings
 from spamd.errors import LedgerError
 from spamd.learning import review
-from spamd.learning.history import roll_back
 from spamd.learning.review import Review
+from spamd.learning.rollback import roll_back
 from spamd.learning.store import Store
 from spamd.learning.teaching import teach
 from spamd.ledger import ledger, postgres

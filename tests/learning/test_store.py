@@ -10,8 +10,8 @@ from spamd.bayes import model
 from spamd.bayes.counts import HAM, SPAM
 from spamd.config import Settings
 from spamd.errors import LedgerError, SpamdError
-from spamd.learning.history import roll_back
 from spamd.learning.review import Review
+from spamd.learning.rollback import roll_back
 from spamd.learning.scratch import scratch
 from spamd.learning.snapshot import Snapshot
 from spamd.learning.teaching import teach

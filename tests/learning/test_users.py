@@ -4,8 +4,8 @@ import random
 import time
 
 from spamd.bayes.counts import HAM, SPAM
-from spamd.learning.history import roll_back
 from spamd.learning.review import Review
+from spamd.learning.rollback import roll_back
 from spamd.learning.teaching import teach
 from tests.support.learning import (
     act,

@@ -17,9 +17,11 @@ from spamd.frontends.smtp.forward import Forward, Introduction
 from spamd.frontends.smtp.next_hop import NextHop
 from spamd.frontends.smtp.replies import Reply
 from spamd.frontends.smtp.xclient import Line
+from spamd.learning.events import learned
+from spamd.learning.outbox import post
 from spamd.learning.store import Store
-from spamd.learning.teaching import Act, study, teach
-from spamd.mailboxes.found import Mail
+from spamd.learning.teaching import NO_CHANGE, Act, study, teach
+from spamd.users import untagged
 
 _RELEASED = Decision("pass", Judgement("ham", 0.0, 0.0))
 
@@ -27,12 +29,18 @@ _RELEASED = Decision("pass", Judgement("ham", 0.0, 0.0))
 def release(store: Store, kept: Quarantine, held: Held, raw: bytes) -> list[Reply]:
     """The next hop's reply for each recipient. The message stays in the quarantine for those that it refused."""
     # Taught first: teaching twice is harmless, and delivering twice is not.
-    lesson = study(Mail(held.id, raw, trail=f"Received: {held.received}".encode()), store.model.extractor)
-    teach(store, [Act(lesson, HAM, f"quarantine:{held.id}", time.time())], bulk=False)
+    lesson = study(held.mail(raw), store.model.extractor)
+    lesson = lesson._replace(sighting=lesson.sighting._replace(recipient=untagged(held.recipients[0].lower())))
+    act = Act(lesson, HAM, f"quarantine:{held.id}", time.time())
+    (outcome,) = teach(store, [act], bulk=False, measure=True)
+    post(store.state, [learned(act, outcome, "release")] * (outcome.change not in NO_CHANGE))
     try:
         replies = asyncio.run(_send(store.settings, held, raw))
     except HopError as error:
         raise SpamdError(f"{held.id} stays in the quarantine: next hop {store.settings.next_hop}: {error}") from None
+    if reached := [at for at, reply in enumerate(replies) if reply.ok]:
+        recipients, reply = [held.recipients[at] for at in reached], str(replies[reached[0]])
+        post(store.state, [{"event": "released", "id": held.id, "recipients": recipients, "next_hop_reply": reply}])
     if left := [at for at, reply in enumerate(replies) if not reply.ok]:
         recipients, arguments = [held.recipients[at] for at in left], [held.rcpt_to[at] for at in left]
         kept.keep(held._replace(recipients=recipients, rcpt_to=arguments), [raw])
