@@ -17,7 +17,7 @@ from spamd.errors import SpamdError, cause
 # Each with its module. Only the one that is called is imported, so that the others cost it no time.
 COMMANDS = {
     "demo": ("demo", "Show the whole loop on bundled synthetic mail"),
-    "serve": ("serve", "Run the relay"),
+    "serve": ("serve", "Run the daemon"),
     "train": ("teach", "Learn from files, folders or mailboxes"),
     "forget": ("teach", "Take lessons back, and erase their stored text"),
     "rollback": ("teach", "Undo everything taught since a time"),
@@ -29,7 +29,8 @@ COMMANDS = {
     "doctor": ("doctor", "Check the set-up, and say what to do about each failure"),
     "backup": ("backup", "Copy every lesson to a file; safe while the daemon runs"),
     "restore": ("backup", "Load the lessons of a backup"),
-    "report": ("report", "Summarise JSON logs"),
+    "trace": ("trace", "Say what became of messages, from the log"),
+    "report": ("report", "Summarise the log: volume, mistakes, and whether rejecting is safe"),
     "quarantine": ("quarantine", "List, show or release rejected messages"),
 }
 _PASSWORD = re.compile(r"(?<=://)[^\s:@/]*:\S*(?=@)|(?<=password=)[^\s&]+")

@@ -51,6 +51,14 @@ def with_user(text: str) -> Callable[[Function], Function]:
     return click.option("--user", callback=checked, metavar="ADDRESS", help=text)
 
 
+def with_logs(function: Function) -> Function:
+    text = (
+        "Read the journal of spamd-relay, as it does on a terminal with no LOG. Otherwise no LOG means standard input"
+    )
+    function = click.option("--journal", is_flag=True, help=text)(function)
+    return click.argument("logs", nargs=-1, metavar="[LOG]...")(function)
+
+
 def with_labelled_mail(function: Function) -> Function:
     """For a LabelledCommand."""
     options = [

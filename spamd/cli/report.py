@@ -1,13 +1,17 @@
 """`spamd report`."""
 
+import textwrap
 from collections import Counter
 from pathlib import Path
 
 import click
 
+from spamd import values
 from spamd.bayes.verdict import REQUIRED_SCORE, VERDICTS
+from spamd.cli.options import with_logs
 from spamd.cli.output import say, table
 from spamd.errors import SpamdError
+from spamd.report.logs import lines_of
 from spamd.report.summary import SCORE_RANGE, Summary
 from spamd.report.tables import headline, moment, tables
 lazy from spamd.report.page import page  # so that the summary alone does not wait for jinja2
@@ -17,14 +21,15 @@ _BAR = 40
 
 
 @click.command
-@click.argument("logs", nargs=-1, metavar="[LOG]...")
 @click.option("--html", type=Path, metavar="FILE", help="Also write a self-contained page")
-def report(logs: tuple[str, ...], html: Path | None) -> None:
-    """A LOG is plain or gzip. Without one, standard input is read."""
-    summary = Summary()
-    for path in logs or ["-"]:
-        summary.read(path)
-    if summary.skipped and not (summary.messages or summary.lessons):
+@click.option("--since", type=values.past_moment, metavar="TIME", help="Such as 2027-01-31T14:00, or 30d")
+@with_logs
+def report(html: Path | None, since: float | None, journal: bool, logs: tuple[str, ...]) -> None:
+    """A LOG is plain or gzip."""
+    summary = Summary(since or 0.0)
+    for line in lines_of(logs, journal=journal, since=since):
+        summary.add(line)
+    if summary.skipped and not (summary.messages or summary.changes):
         raise SpamdError(
             f"no events of spamd among {summary.skipped:,} lines: expected JSON, as `journalctl -o cat` gives"
         )
@@ -32,13 +37,14 @@ def report(logs: tuple[str, ...], html: Path | None) -> None:
     if summary.volume:
         _volume(summary)
         _scores(summary)
-    for title, rows, note in tables(summary):
+    for title, rows, note, _ in tables(summary):
         say()
         say(title)
         if rows:
             table([("", *row) for row in rows], "<<" + ">" * (len(rows[0]) - 1))
         if note:
-            say(f"  {note}")
+            for words in textwrap.wrap(note, 110):
+                say(f"  {words}")
     if html:
         html.write_text(page(summary), encoding="utf-8")
 
@@ -57,7 +63,7 @@ def _volume(summary: Summary) -> None:
 
 def _scores(summary: Summary) -> None:
     bands = Counter[int]()
-    for score, count in summary.scores.items():
+    for (score, _), count in summary.scores.items():
         bands[score // 5 * 5] += count
     if bands:
         say()

@@ -1,6 +1,7 @@
 """A summary as bar charts. Places in a chart run from 0 to 1, rightwards and upwards."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -59,15 +60,22 @@ def _volume(summary: Summary) -> Chart:
 def _scores(summary: Summary) -> Chart:
     low, high = SCORE_RANGE
     room = 1 / (high - low + 1)
-    decades = len(str(max(summary.scores.values(), default=1)))
+    totals = Counter[int]()
+    for (score, _), count in summary.scores.items():
+        totals[score] += count
+    decades = len(str(max(totals.values(), default=1)))
 
     def height(count: int) -> float:
         return (math.log10(count) + 0.3) / (decades + 0.3)
 
     bars = []
-    for score, count in sorted(summary.scores.items()):
-        verdict = "spam" if score >= REQUIRED_SCORE else "ham"
-        bars.append(Bar((score - low) * room, _FILLED * room, 0, height(count), verdict, f"{score}: {count:,}"))
+    for score, total in sorted(totals.items()):
+        left = (score - low) * room
+        for verdict in VERDICTS:  # side by side, since on a log scale they cannot be stacked
+            if count := summary.scores[score, verdict]:
+                width = _FILLED * room * count / total
+                bars.append(Bar(left, width, 0, height(total), verdict, f"{score}: {count:,} {verdict}"))
+                left += width
     heights = {height(10**power): f"{10**power:,}" for power in range(decades + 1)}
     labels = {(score - low) * room: str(score) for score in range(low, high + 1, 10)}
     thresholds = [
@@ -76,4 +84,4 @@ def _scores(summary: Summary) -> Chart:
         if score is not None
     ]
     note = "Messages by score, on a log scale. The end bars hold all beyond them."
-    return Chart("Scores", note, bars, heights, labels, thresholds)
+    return Chart("Scores", note, bars, heights, labels, thresholds, VERDICTS[:3])

@@ -1,51 +1,37 @@
-"""Folds a stream of log lines into a summary whose size does not depend on theirs."""
+"""Folds a stream of log lines into a summary that grows with the number of corrections, and not of messages."""
 
-import contextlib
-import gzip
 import math
-import sys
-import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
-from datetime import datetime
-from typing import IO, Any
-
-import orjson
 
 from spamd.bayes.verdict import VERDICTS
-from spamd.errors import SpamdError, cause
+from spamd.config import Settings
+from spamd.filter.safety import Safety
+from spamd.learning.events import probability_judged
+from spamd.report.leaders import Leaders
+from spamd.report.logs import MALFORMED, Event, event_in, time_of
+from spamd.report.mistakes import Mistakes
 
 SCORE_RANGE = (-20, 30)
 _PERIODS = (1, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400)  # each divides the next
 _MOST_PERIODS = 96
-_LONGEST_LINE = 4 << 20
 _STEPS_A_DECADE = 50  # of the latency histogram: percentiles are within 2.4%
-
-
-class Leaders:
-    """The most frequent of endlessly many names. Counts are exact until `exact` turns false, then lower bounds."""
-
-    def __init__(self, room: int = 20_000) -> None:
-        self.counts: Counter[str] = Counter()
-        self.exact = True
-        self._room = room
-
-    def add(self, name: str) -> None:
-        self.counts[name[:200]] += 1
-        if len(self.counts) > self._room:
-            self.counts, self.exact = Counter(dict(self.counts.most_common(self._room // 2))), False
+_BY_RULE = (-100, 100)  # scores
 
 
 class Summary:
-    def __init__(self) -> None:
-        self.messages = self.skipped = self.dropped = self.lessons = self.failures = 0
+    def __init__(self, since: float = 0.0) -> None:
+        self._since = since
+        self.messages = self.skipped = self.dropped = self.failures = 0
         self.first, self.last = math.inf, -math.inf
         self.period = _PERIODS[0]
         self.volume: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self.verdicts: Counter[str] = Counter()
         self.actions: Counter[str] = Counter()
-        self.scores: Counter[int] = Counter()
-        self.corrections: Counter[str] = Counter()
+        self.scores: Counter[tuple[int, str]] = Counter()  # with the verdict
+        self.mistakes = Mistakes()
+        self.changes: Counter[str] = Counter()  # by commands and users
+        self.reject_threshold, self._settings_time = Settings().reject_at, -math.inf
+        self._spam: Counter[float] = Counter()  # by probability, to as many places as the headers give
         self.latency: dict[str, Counter[int]] = {"score_ms": Counter(), "next_hop_ms": Counter(), "total_ms": Counter()}
         self.senders, self.spam_senders, self.causes = Leaders(), Leaders(), Leaders(1000)
         self.reject_score: float | None = None
@@ -53,37 +39,37 @@ class Summary:
         self.compared: Counter[tuple[bool, bool]] = Counter()
         self.disputed: defaultdict[bool, deque[tuple[float, str, str, float]]] = defaultdict(lambda: deque(maxlen=20))
 
-    def read(self, path: str) -> None:
-        try:
-            with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-                packed = file.peek(2).startswith(b"\x1f\x8b")  # type: ignore[union-attr]
-                for line in _lines(gzip.open(file) if packed else file):  # noqa: SIM115
-                    self.add(line)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise SpamdError(f"{path}: damaged gzip: {cause(error)}") from None
-
     def add(self, line: bytes) -> None:
         try:
-            # From the first brace on, so that a syslog prefix or a byte-order mark does no harm.
-            event = orjson.loads(line[line.index(b"{") :])
-            self._count(event["event"], event)
-        except ValueError, KeyError, TypeError, AttributeError, OverflowError:
+            event = event_in(line)
+            self._count(event["event"], time_of(event), event)
+        except MALFORMED:
             self.skipped += bool(line.strip())
 
-    def _count(self, name: str, event: dict[str, Any]) -> None:
-        if name == "message":
-            self._message(event)
+    def _count(self, name: str, moment: float, event: Event) -> None:
+        if name in ("ready", "reloaded") and moment >= self._settings_time:
+            self.reject_score, self._settings_time = event["reject_score"] and float(event["reject_score"]), moment
+            self.reject_threshold = min(
+                1 - 1e-15, max(0.0, float(event.get("reject_threshold", self.reject_threshold)))
+            )
+        elif moment < self._since:
+            return
+        elif name == "message":
+            self._message(moment, event)
         elif name == "learned":
-            self.lessons += 1
-            if event["correction"] and event["label"] in ("spam", "ham"):
-                self.corrections[event["label"]] += 1
-        elif name in ("ready", "reloaded"):
-            self.reject_score = event["reject_score"] and float(event["reject_score"])
+            self.mistakes.note_lesson(event, probability_judged(event))
+            self.changes["taken back" if event["label"] == "forget" else "learned"] += 1
+        elif name == "taught":
+            self.changes["learned"] += int(event["lessons"])
+        elif name == "taken_back":
+            self.mistakes.note_taken_back(event)
+            self.changes["taken back"] += len(event["identities"])
+        elif name == "released":
+            self.changes["released from the quarantine"] += 1
         elif name == "events_dropped":
             self.dropped += int(event["count"])
 
-    def _message(self, event: dict[str, Any]) -> None:
-        moment = datetime.fromisoformat(event["timestamp"]).timestamp()
+    def _message(self, moment: float, event: Event) -> None:
         verdict, action, sender = event["verdict"], event["action"][:20], event["sender"].lower() or "<>"
         score = math.floor(event["score"]) if verdict in VERDICTS[:3] else None
         self.messages += 1
@@ -98,7 +84,11 @@ class Summary:
             for name, steps in self.latency.items():
                 steps[round(_STEPS_A_DECADE * math.log10(min(max(event[name], 0.01), 1e9)))] += 1
         if score is not None:
-            self.scores[min(max(score, SCORE_RANGE[0]), SCORE_RANGE[1])] += 1
+            self.scores[min(max(score, SCORE_RANGE[0]), SCORE_RANGE[1]), verdict] += 1
+            if action in ("passed", "tagged", "rejected"):  # what is deferred comes again
+                self.mistakes.note_message(moment, event.get("recipients", []))
+                if verdict == "spam" and score not in _BY_RULE:
+                    self._spam[math.floor(event["probability"] * 10_000) / 10_000] += 1
         if score is not None and (other := event.get("other_verdict")):
             self.compared[ours := verdict == "spam", theirs := other == "spam"] += 1
             if ours != theirs:
@@ -134,6 +124,7 @@ class Summary:
                 return float(10 ** (step / _STEPS_A_DECADE))
         return 0.0
 
-
-def _lines(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
-    return iter(lambda: file.readline(_LONGEST_LINE), b"")
+    def safety(self) -> Safety:
+        least, mistakes = round(self.reject_threshold, 4), list(self.mistakes.standing())
+        rescued = sum(not each.is_missed_spam and each.probability >= least for each in mistakes)
+        return Safety(sum(count for each, count in self._spam.items() if each >= least), rescued, len(mistakes))

@@ -40,7 +40,7 @@ def test_a_file_gzip_and_standard_input_give_the_same_summary(lines, tmp_path):
         "8 transactions",
         "4 foreign lines",
         "ham 6 85.71%",
-        "spam missed 1 50.00%",
+        "(unknown) 0 1 0 -",
         "failures: 1",
         "from 9.71",
     ):
