@@ -27,13 +27,16 @@ class Safety(NamedTuple):
             return False, "Not yet: no mail has been above the reject threshold"
         facts = (
             f"{self.rescued:,} rescued of {plural(self.sure, 'message')} above the reject threshold."
-            f" With 95% confidence at most {estimate.high:.2g}% of such mail is good, and {100 * allowed:.2g}% may be"
+            f" With 95% confidence at most {estimate.high:.2g}% of such mail is good; the limit is {100 * allowed:.2g}%"
         )
         if estimate.high > 100 * allowed:
-            needed = f". With none rescued, that takes {math.ceil(Z**2 * threshold / allowed):,}" * (not self.rescued)
+            needed = f". It takes {math.ceil(Z**2 * threshold / allowed):,} with none rescued" * (not self.rescued)
             return False, f"Not yet: {facts}{needed}"
         if not self.mistakes:
-            return False, f"Not yet: {facts}. But no mistake of any kind has been reported, so a rescue might not be"
+            return (
+                False,
+                f"Not yet: {facts}. But nobody has reported any mistake, so corrections may not be reaching spamd",
+            )
         return True, f"Yes: {facts}"
 
 

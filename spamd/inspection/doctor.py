@@ -159,7 +159,7 @@ def _rejection(store: Store) -> Finding:
     threshold = store.settings.reject_at
     is_safe, answer = recorded(store.state, threshold).answer(threshold)
     advice = "Turn `reject` off until it is, or look through `spamd quarantine list` each day"
-    text = f"is `reject` safe? {answer}"
+    text = f"is rejecting safe? {answer}"
     return Finding("ok", text) if is_safe else Finding("note", text, advice if store.settings.reject else "")
 
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from spamd.bayes.verdict import REQUIRED_SCORE, VERDICTS
 from spamd.report.summary import SCORE_RANGE, Summary
 from spamd.report.tables import moment
+from spamd.wording import plural
 
+_UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
 _FILLED = 0.88  # of the room for a bar
 
 
@@ -40,7 +42,7 @@ def _volume(summary: Summary) -> Chart:
     highest = max(counts.total() for _, counts in timeline)
     unit = 10 ** max(0, len(str(highest)) - 2) * 4
     top, room = math.ceil(highest / unit) * unit, 1 / len(timeline)
-    form = "%H:%M:%S" if summary.period < 60 else "%d %b %H:%M" if summary.period < 86400 else "%d %b %Y"
+    form = "%H:%M:%S" if summary.period < 60 else "%d %b %H:%M" if summary.period < 86400 else "%d %b"
     bars, labels = [], {}
     for place, (start, counts) in enumerate(timeline):
         below = 0
@@ -48,11 +50,11 @@ def _volume(summary: Summary) -> Chart:
             tip = f"{moment(start, form)}: {counts[verdict]:,} {verdict}"
             bars.append(Bar(place * room, _FILLED * room, below / top, (below + counts[verdict]) / top, verdict, tip))
             below += counts[verdict]
-        if place % math.ceil(len(timeline) / 5) == 0:
+        if place % math.ceil(len(timeline) / 4) == 0:
             labels[(place + _FILLED / 2) * room] = moment(start, form)
-    size, name = next(pair for pair in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s")) if summary.period >= pair[0])
+    size, name = next(pair for pair in _UNITS if summary.period >= pair[0])
     heights = {step / 4: f"{top * step // 4:,}" for step in range(5)}
-    note = f"Messages in each {summary.period // size} {name}"
+    note = f"Each bar is {plural(summary.period // size, name)}."
     legend = [verdict for verdict in VERDICTS if summary.verdicts[verdict]]
     return Chart("Volume by verdict", note, bars, heights, labels, legend=legend)
 

@@ -33,6 +33,8 @@ def headline(summary: Summary) -> str:
     span = f" from {moment(summary.first)} to {moment(summary.last)} UTC" if summary.messages else ""
     notes = [f"; {summary.skipped:,} foreign lines skipped"] * bool(summary.skipped)
     notes += [f"; {summary.dropped:,} events were dropped before they were logged"] * bool(summary.dropped)
+    if not summary.messages:
+        notes.append(". No mail has come through in this log")
     return f"{summary.messages:,} transactions{span}{''.join(notes)}"
 
 
@@ -76,7 +78,7 @@ def _progress(summary: Summary) -> list[Table]:
     users = summary.mistakes.users()
     odd = [
         f"{row.name} is far out of line: {row.mistakes:,} corrections in {row.messages:,} messages, where the others"
-        f" make {rate:.1f} per 1,000. `spamd rollback --user ADDRESS --since 7d --dry-run` lists them."
+        f" make {rate:.1f} per 1,000. To list them: spamd rollback --dry-run --since 7d --user ADDRESS"
         for row, rate in list(out_of_line(users))[:3]
     ]
     note = "Only those that were reported and not taken back, so the last days will still rise."
@@ -84,7 +86,7 @@ def _progress(summary: Summary) -> list[Table]:
         _mistakes("Mistakes by week", "from Monday", weeks, note),
         _mistakes("Mistakes by domain", "domain", domains(users)[:_TOP]),
         _mistakes("Mistakes by user", "user", [row for row in users[:_TOP] if row.mistakes], " ".join(odd)),
-        Table("Is `reject` safe?", [], f"{summary.safety().answer(summary.reject_threshold)[1]}."),
+        Table("Is rejecting safe?", [], f"{summary.safety().answer(summary.reject_threshold)[1]}."),
     ]
 
 
@@ -94,7 +96,7 @@ def tables(summary: Summary) -> list[Table]:
         (title, *(f"{summary.percentile(name, share):,.1f}" for share in (0.5, 0.95, 0.99)))
         for name, title in _TIMINGS.items()
     ]
-    return [
+    found = [
         *_progress(summary),
         Table("Verdicts", [_share(name, verdicts[name], verdicts.total()) for name in VERDICTS if verdicts[name]]),
         Table("Actions", [_share(name, count, summary.messages) for name, count in summary.actions.most_common()]),
@@ -105,3 +107,4 @@ def tables(summary: Summary) -> list[Table]:
         _leaders("Top senders of spam", summary.spam_senders, verdicts["spam"]),
         _leaders(f"Next-hop failures: {summary.failures:,}", summary.causes, summary.messages),
     ]
+    return [table for table in found if table.rows or (table.note and summary.messages)]

@@ -105,7 +105,7 @@ def test_doctor_and_the_report_agree_on_whether_reject_is_safe(serve, hop, train
     def answers():
         flags = ["--state", trained, "--next-hop", hop.address, "--reject-threshold=0.9"]
         return [
-            re.search(r"safe\? (.*?) may be", words(spamd(*command, input=daemon.lines())))
+            re.search(r"safe\? (.*?); the limit", words(spamd(*command, input=daemon.lines())))
             for command in (["doctor", *flags], ["report"])
         ]
 
