@@ -11,7 +11,7 @@ from spamd.bayes.counts import HAM, SPAM, Counts
 from spamd.bayes.fields import TOKENIZER_VERSION
 from spamd.bayes.shares import WHOLE_SHARE
 from spamd.learning.edit import Edit
-from spamd.learning.sample import fitted_curve
+from spamd.learning.sample import fitted
 from spamd.learning.store import Store
 from spamd.learning.weighing import Weighing, towards
 from spamd.ledger.lesson import Head, Lesson
@@ -130,7 +130,9 @@ class Review:
             if not (copies := edit.live(identity)):
                 continue
             found = edit.features_and_slots(identity)
-            weighing = Weighing(self._store.model, self._store.counts, found, copies, edit.text(identity))
+            weighing = Weighing(
+                self._store.model, self._store.counts, found, copies, edit.text(identity), edit.head.doubt
+            )
             turn = edit.head.revision + self._random.random()
             copies = [_questioned(edit, lesson, weighing)._replace(turn=turn) for lesson in copies]
             edit.put_copies(weighing.weighed(copies, {lesson.owner for lesson in copies}), found[1])
@@ -140,8 +142,8 @@ class Review:
     def _conclude(self, edit: Edit) -> None:
         if self._store.model.method.heeds_weights:
             counts = self._store.counts
-            counts.calibration = slope, offset = fitted_curve(edit.ledger, self._store.model.prior_shift(counts))
-            edit.head = edit.head._replace(slope=slope, intercept=offset)
+            curve, doubt = fitted(edit.ledger, self._store.model.prior_shift(counts))
+            counts.calibration, edit.head = curve, edit.head._replace(slope=curve[0], intercept=curve[1], doubt=doubt)
             for label in (HAM, SPAM):
                 fresh = edit.ledger.latest_corrections(label, _FRESH_CORRECTIONS)
                 self._reweigh(edit, [lesson.identity for lesson in reversed(fresh)])

@@ -4,6 +4,7 @@ import math
 
 from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.verdict import Curve
+from spamd.bayes.weights import doubt_from
 from spamd.ledger.ledger import Ledger
 from spamd.ledger.lesson import Fate, Kind
 lazy from spamd.bayes.calibration import Point, fit  # so that judging mail never waits for numpy
@@ -19,7 +20,8 @@ _KEPT_SPAM = 0.07  # at the usual share
 _ENOUGH_JUDGED = 50  # good messages that show how the model fares on new mail, so that no caution is needed
 
 
-def fitted_curve(ledger: Ledger, prior_shift: float) -> Curve:
+def fitted(ledger: Ledger, prior_shift: float) -> tuple[Curve, float]:
+    """The curve, and the doubt in labels."""
     taught = {kind: [ledger.latest_taught(kind, label, _SIZE) for label in (HAM, SPAM)] for kind in _TAUGHT}
     sizes = {kind: len(ham) + len(spam) for kind, (ham, spam) in taught.items()}
     # Users who teach only the mistakes give no fair sample, and a curve fitted to it would lie flat.
@@ -33,4 +35,5 @@ def fitted_curve(ledger: Ledger, prior_shift: float) -> Curve:
             rows += [(*row, stands_for, doubt) for row in ledger.latest_found(fate, label, _SIZE)]
         latest = {row[1]: Point(*row[2:]) for row in sorted(rows)}  # a message counts once
         classes.append(list(latest.values())[-_SIZE:])
-    return fit(*classes, is_cautious=sum(point.doubt > 0 for point in classes[HAM]) < _ENOUGH_JUDGED)
+    curve = fit(*classes, is_cautious=sum(point.doubt > 0 for point in classes[HAM]) < _ENOUGH_JUDGED)
+    return curve, doubt_from([-point.score for point in classes[HAM]] + [point.score for point in classes[SPAM]])

@@ -222,7 +222,8 @@ def _learn(store: Store, edit: Edit, lessons: list[Lesson]) -> None:
     identity, owners = lessons[0].identity, {lesson.owner for lesson in lessons}
     found, counted = edit.features_and_slots(identity), edit.live(identity)
     copies = [*lessons, *(each for each in counted if each.owner not in owners)]
-    copies = Weighing(store.model, store.counts, found, counted, edit.text(identity)).weighed(copies, owners)
+    weighing = Weighing(store.model, store.counts, found, counted, edit.text(identity), edit.head.doubt)
+    copies = weighing.weighed(copies, owners)
     edit.put_copies([new._replace(anchor=new.score or 0.0) if new.owner in owners else new for new in copies], found[1])
 
 

@@ -10,7 +10,15 @@ from spamd.bayes.features import Features, owned
 from spamd.bayes.methods import Evidence
 from spamd.bayes.model import Model
 from spamd.bayes.views import deciding_view
-from spamd.bayes.weights import FULL_WEIGHT, UNREVIEWED_WEIGHT, Reweighing, Weights, own_weight, site_weight
+from spamd.bayes.weights import (
+    FIRST_DOUBT,
+    FULL_WEIGHT,
+    UNREVIEWED_WEIGHT,
+    Reweighing,
+    Weights,
+    own_weight,
+    site_weight,
+)
 from spamd.ledger.lesson import Lesson
 from spamd.mail.message import Message
 from spamd.users import SITE
@@ -50,10 +58,17 @@ class Weighing:
     """It changes no count, and is void once one has changed."""
 
     def __init__(
-        self, model: Model, counts: Counts, found: tuple[Features, Integers], counted: Sequence[Lesson], text: bytes
+        self,
+        model: Model,
+        counts: Counts,
+        found: tuple[Features, Integers],
+        counted: Sequence[Lesson],
+        text: bytes,
+        doubt: float,
     ):
         """`counted` are the copies as they stand in the counts."""
         self._model, self._counts, self._found, self._text = model, counts, found, text
+        self._doubt = doubt or FIRST_DOUBT
         self._counted = {lesson.owner: lesson for lesson in counted}
         self._own: dict[str, tuple[Features, Integers, Evidence]] = {}
 
@@ -107,7 +122,11 @@ class Weighing:
             first = min(side, key=lambda each: (each.kind == "settled", each.owner))
             is_rescue = label == HAM and first.kind == "correction"
             # By the whole message, which is what it teaches. By its final score, ranking errors rose by a tenth.
-            weight = site_weight(towards(first, self._site.score), is_rescue=is_rescue) * len(side) // len(voters)
+            weight = (
+                site_weight(towards(first, self._site.score), self._doubt, is_rescue=is_rescue)
+                * len(side)
+                // len(voters)
+            )
             weight = first.weight if abs(weight - first.weight) < _NEGLIGIBLE else weight
             if label == SPAM and len(side) == 1 and first.owner and (first.is_overruling or first.fate == "tagged"):
                 weight = self._on_one_users_word(first, weight)
@@ -133,7 +152,7 @@ class Weighing:
 
     def _with_own_weights(self, lesson: Lesson, copies: Sequence[Lesson]) -> Lesson:
         owner, score = lesson.owner, self.score(lesson.owner)
-        own = own_weight(towards(lesson, score)) if owner else 0
+        own = own_weight(towards(lesson, score), self._doubt) if owner else 0
         is_alone = lesson.kind not in _AMONG_MANY
         lesson = lesson._replace(score=score, own=0 if is_alone else own, extra=own if is_alone else 0, sender=0)
         if not lesson.is_overruling:

@@ -215,11 +215,10 @@ class Ledger:
         """A replica's head can go back, after its database was restored."""
         query = self.database.query
         query("DELETE FROM heads WHERE revision >= ?", head.revision)
-        row, estimates = head[:-2], head[-2:]
+        row, estimates = head[:-3], head[-3:]
         query(f"INSERT INTO heads VALUES {placeholders(row)}", *row)
-        query(
-            "UPDATE estimates SET spam_share = ?, tokenizer = ? WHERE spam_share != ? OR tokenizer != ?", *estimates * 2
-        )
+        changed = "(spam_share, tokenizer, doubt) != (?, ?, ?)"
+        query(f"UPDATE estimates SET spam_share = ?, tokenizer = ?, doubt = ? WHERE {changed}", *estimates * 2)
         if head.revision % PRUNE_EVERY == 0:
             self._prune(head)
 

@@ -61,6 +61,7 @@ class Head(NamedTuple):
     time: float = 0.0
     spam_share: float = 0.0  # of the mail that arrives; 0 until the first estimate
     tokenizer: int = 0  # the latest version under which a review of all lessons has been begun
+    doubt: float = 0.0  # in labels; 0 until the first estimate
 
     def successor(self) -> Head:
         return self._replace(revision=self.revision + 1, nonce=secrets.randbits(62) + 1, time=time.time())

@@ -93,6 +93,7 @@ def _to_format_4(database: Database) -> list[str]:
     return [
         *([_IMPATIENT] if database.dialect == "postgresql" else []),
         "ALTER TABLE estimates ADD COLUMN tokenizer BIGINT NOT NULL DEFAULT 0",
+        f"ALTER TABLE estimates ADD COLUMN doubt {_REAL} NOT NULL DEFAULT 0",
     ]
 
 

@@ -269,3 +269,11 @@ def test_the_counts_shrink_after_a_rollback(open_store):
     roll_back(store, since, dry_run=False)
     assert store.workbench.path.stat().st_size == size
     assert_counts_equal_ledger(store)
+
+
+def test_a_site_with_wrong_labels_comes_to_doubt_them_more(open_store):
+    store = open_store()
+    train(store, lessons(100))
+    clean = store.truth.head().doubt
+    train(store, [act(synthetic("spam", 500 + number), HAM) for number in range(8)])
+    assert 0 < 3 * clean < store.truth.head().doubt
