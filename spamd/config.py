@@ -38,15 +38,17 @@ class Settings:
     ledger: str | None = _setting(values.ledger_url, "", "PostgreSQL URL of a shared ledger", "model restart")
     method: str = _setting(values.one_of("weighted", "set", "bag"), "weighted", "weighted, set or bag", "model restart")
     stop_words: Path | None = _setting(values.path, "", "File of words to pass over, one a line", "model restart")
-    tag_cost: float = _setting(values.cost, "9", "Missed spams that one tagged good message is worth", "model")
-    reject_cost: float = _setting(values.cost, "999", "Missed spams that one rejected good message is worth", "model")
+    tag_cost: float = _setting(values.cost, "9", "Tagging one good message is as bad as missing so many spams", "model")
+    reject_cost: float = _setting(values.cost, "999", "Rejecting one is as bad as missing so many", "model")
     tag_threshold: float | None = _setting(values.probability, "", "Probability to tag at; overrides the cost", "model")
     reject_threshold: float | None = _setting(
         values.probability, "", "Probability to reject at; overrides the cost", "model"
     )
-    min_lessons: int = _setting(values.count, "50", "Lessons of each class before any verdict", "model")
-    min_lessons_to_reject: int = _setting(values.count, "200", "Lessons of each class before any rejection", "model")
-    max_lessons: int = _setting(values.positive, "100000", "Lessons kept; old ones of little weight go first", "model")
+    min_lessons: int = _setting(values.count, "50", "Lessons of spam, and of ham, before any verdict", "model")
+    min_lessons_to_reject: int = _setting(values.count, "200", "The same before any rejection", "model")
+    max_lessons: int = _setting(
+        values.positive, "100000", "Most lessons to keep; old ones that taught little go first", "model"
+    )
     workers: int = _setting(values.count, "0", "Processes that relay, check or train; 0 is one a core", "model restart")
 
     listen: Address = _setting(Address.parse_listener, "127.0.0.1:10025", "Where to accept SMTP, or off", "restart")
@@ -55,7 +57,7 @@ class Settings:
     next_hop: Address = _setting(Address.parse, "127.0.0.1:10026", "Where to send relayed and released mail")
     observe: bool = _setting(values.switch, "false", "Change no mail; only log our verdict beside another filter's")
     hostname: str | None = _setting(values.domain, "", "Our name in greetings and Received headers")
-    reject: bool = _setting(values.switch, "false", "Refuse spam above the reject threshold; before the queue only")
+    reject: bool = _setting(values.switch, "false", "Refuse spam above the reject threshold, unless it is queued")
     subject_tag: str | None = _setting(values.subject_tag, "", "Text to put before the subject of spam; breaks DKIM")
     feedback_folder: Path | None = _setting(values.path, "", "The feedback folder, if not STATE/feedback", "restart")
     watch_spam: tuple[Path, ...] = _setting(values.path, "", "Glob of more folders that hold spam", "many")
@@ -79,8 +81,12 @@ class Settings:
     )
     allow_senders: tuple[str, ...] = _setting(values.mailbox_pattern, "", "Senders whose mail is never spam", "many")
     deny_senders: tuple[str, ...] = _setting(values.mailbox_pattern, "", "Senders whose mail is always spam", "many")
-    allow_recipients: tuple[str, ...] = _setting(values.mailbox_pattern, "", "Recipients who want no filter", "many")
-    deny_recipients: tuple[str, ...] = _setting(values.mailbox_pattern, "", "Recipients who get only spam", "many")
+    allow_recipients: tuple[str, ...] = _setting(
+        values.mailbox_pattern, "", "Recipients whose mail is never spam", "many"
+    )
+    deny_recipients: tuple[str, ...] = _setting(
+        values.mailbox_pattern, "", "Recipients whose mail is always spam, such as spam traps", "many"
+    )
 
     tls_cert: Path | None = _setting(values.path, "", "Certificate chain in PEM; turns STARTTLS on")
     tls_key: Path | None = _setting(values.path, "", "Its private key, if not in the same file")
@@ -91,7 +97,7 @@ class Settings:
     max_size: int = _setting(values.size, "50M", "Largest message")
     max_recipients: int = _setting(values.positive, "1000", "Most recipients of one message")
     max_connections: int = _setting(values.positive, "2000", "Most clients at once, over all workers")
-    idle_timeout: float = _setting(values.duration, "300s", "Longest silence of a client")
+    idle_timeout: float = _setting(values.duration, "300s", "How long a client may be silent")
     next_hop_timeout: float = _setting(values.duration, "90s", "Longest wait for one reply of the next hop")
     next_hop_data_timeout: float = _setting(values.duration, "10m", "The same for its reply to a whole message")
     shutdown_timeout: float = _setting(values.duration, "60s", "Longest wait for transactions in flight at a stop")
