@@ -5,10 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
-lazy import difflib
-lazy import tomllib
-
-lazy import webencodings
 
 from spamd import values
 from spamd.address import OFF, Address
@@ -153,6 +149,8 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Settings:
 
 def read_text(path: Path) -> str:
     """A text file as any editor saves it: UTF-8, or what its byte-order mark says."""
+    import webencodings
+
     try:
         return str(webencodings.decode(path.read_bytes(), "utf-8")[0]).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
@@ -160,6 +158,9 @@ def read_text(path: Path) -> str:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    import difflib
+    import tomllib
+
     try:
         given = {name.replace("-", "_"): value for name, value in tomllib.loads(read_text(path)).items()}
     except tomllib.TOMLDecodeError as error:

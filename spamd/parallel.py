@@ -6,10 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
-lazy import multiprocessing
-lazy import signal
-lazy import threading
-lazy from concurrent.futures import Future, ProcessPoolExecutor
 
 from spamd.batches import portions
 from spamd.bayes.features import preload
@@ -45,6 +41,9 @@ def each_result[T, R](work: Callable[[T], R], tasks: Iterable[T], processes: int
 
 
 def _pooled[T, R](work: Callable[[T], R], tasks: Iterator[T], processes: int) -> Iterator[tuple[T, R]]:
+    import multiprocessing
+    from concurrent.futures import Future, ProcessPoolExecutor
+
     global _work
     _work = work
     preload()
@@ -64,6 +63,10 @@ def _do(task: Any) -> Any:
 
 
 def _follow_parent() -> None:
+    import multiprocessing
+    import signal
+    import threading
+
     def leave_with_it() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

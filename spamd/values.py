@@ -8,8 +8,6 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-lazy import idna  # the standard library's is of 2003, and takes straße for strasse
-
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _BYTES_IN = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
@@ -89,6 +87,8 @@ def domain(text: str) -> str:
     match = _matched(r"(\.?)([\w-]+(?:\.[\w-]+)*)\.?", text, "a domain name")
     if text.isascii():
         return match[1] + match[2].lower()
+    import idna  # the standard library's is of 2003, and takes straße for strasse
+
     return match[1] + idna.encode(match[2], uts46=True).decode()
 
 

@@ -4,8 +4,6 @@ import re
 import unicodedata
 from functools import cache
 
-lazy from confusable_homoglyphs.confusables import confusables_data
-
 LATIN = "LATIN"
 
 # Normalisation leaves these alone, but their names say which letter they are.
@@ -53,5 +51,7 @@ def in_script(letter: str, script: str) -> str:
 
 def _family(letter: str) -> list[str]:
     """The letter, those that the data pairs it with, and those that it pairs these with."""
+    from confusable_homoglyphs.confusables import confusables_data
+
     near = [each["c"] for each in confusables_data.get(letter, ())]
     return [letter, *near, *(each["c"] for other in near for each in confusables_data.get(other, ()))]

@@ -22,7 +22,6 @@ from spamd.settling.run import Run
 from spamd.settling.survey import Period
 from spamd.state import State
 from spamd.wording import plural
-lazy from spamd.settling.servers import Access, on_server, through_doveadm
 
 _MOST_PROBLEMS = 1000
 
@@ -56,6 +55,8 @@ def _mailboxes(where: str, request: Request, user: str) -> Sequence[Mailbox]:
         if request.users:
             raise SpamdError("--users is for IMAP; a path says by itself which users there are")
         return maildirs(where, user)
+    from spamd.settling.servers import Access, on_server, through_doveadm
+
     lines = [line.strip() for line in read_text(request.users).split("\n")] if request.users else []
     logins = [user] if user else list(dict.fromkeys(line for line in lines if line and not line.startswith("#")))
     if request.users and not logins:

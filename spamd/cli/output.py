@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-lazy from tqdm import tqdm
-
 
 def printable(text: str) -> str:
     if text.isprintable():
@@ -31,5 +29,7 @@ def table(rows: Sequence[Sequence[object]], align: str) -> None:
 def progress[T](items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     if not sys.stderr.isatty():
         return iter(items)
+    from tqdm import tqdm
+
     tqdm.monitor_interval = 0  # no thread, since a pool may be forked
     return iter(tqdm(items, title, total, leave=False, unit=""))

@@ -14,7 +14,6 @@ from spamd.errors import SpamdError
 from spamd.report.logs import lines_of
 from spamd.report.summary import SCORE_RANGE, Summary
 from spamd.report.tables import headline, moment, tables
-lazy from spamd.report.page import page  # so that the summary alone does not wait for jinja2
 
 _MOST_ROWS = 12
 _BAR = 40
@@ -46,6 +45,8 @@ def report(html: Path | None, since: float | None, journal: bool, logs: tuple[st
             for words in textwrap.wrap(note, 110):
                 say(f"  {words}")
     if html:
+        from spamd.report.page import page  # only now, so that the summary alone does not wait for jinja2
+
         html.write_text(page(summary), encoding="utf-8")
 
 

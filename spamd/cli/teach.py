@@ -26,7 +26,6 @@ from spamd.mailboxes.given import labelled_sources, sources
 from spamd.mailboxes.reports import MAY_BE_REPORT
 from spamd.parallel import each_message
 from spamd.wording import plural
-lazy from spamd.cli.mailboxes import Request, train_from_mailboxes
 
 Paths = tuple[str, ...]
 
@@ -54,6 +53,8 @@ def train(
 ) -> int:
     asked = {name: flags.pop(name) for name in _FOR_MAILBOXES}
     if asked["mailboxes"]:
+        from spamd.cli.mailboxes import Request, train_from_mailboxes
+
         if spam or ham or index or everything or reports:
             raise SpamdError("--mailboxes goes without --spam, --ham, --index, --all and --reports")
         return train_from_mailboxes(Request(**asked), user, settings_of(flags), dry_run=dry_run)

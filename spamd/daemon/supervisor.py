@@ -30,7 +30,6 @@ from spamd.learning.workbench import Workbench
 from spamd.log import fault, log
 from spamd.state import State
 from spamd.tally import Tally
-lazy from spamd.daemon import metrics
 
 _COUNTS_WAIT = 10.0  # seconds that the port stays shut for a rebuild of the counts; after that mail passes unscored
 _LEARNER_GRACE = 3.0  # it may be waiting for a database, and is safe to kill at any moment
@@ -123,6 +122,8 @@ class Supervisor:
         else:
             raise SpamdError(f"another spamd is already serving from {self._state.root}")
         if settings.metrics:
+            from spamd.daemon import metrics
+
             self._slots.append(
                 _Slot("metrics", partial(metrics.run, model=self._model), {"metrics": listen(settings.metrics)})
             )

@@ -4,8 +4,6 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
-lazy import numpy as np
-
 from spamd.bayes.arrays import Integers
 from spamd.bayes.counts import HAM, SPAM
 from spamd.bayes.features import Features, owned
@@ -48,6 +46,8 @@ def _alike(keys: Integers) -> Features:
 
 def strongest(store: Store, top: int, owner: str) -> dict[str, list[tuple[str, Counted]]]:
     """The words of the body that say most for each class; for an owner, by their own lessons, and word pairs too."""
+    import numpy as np
+
     counts = store.counts
     fields = ["body word", "body pair"] if owner and store.model.method.heeds_weights else ["body word"]
     keys = array("Q")

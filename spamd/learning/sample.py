@@ -7,7 +7,6 @@ from spamd.bayes.verdict import Curve
 from spamd.bayes.weights import doubt_from
 from spamd.ledger.ledger import Ledger
 from spamd.ledger.lesson import Fate, Kind
-lazy from spamd.bayes.calibration import Point, fit  # so that judging mail never waits for numpy
 
 _SIZE = 2500  # of each class
 _TAUGHT: tuple[Kind, ...] = ("bulk", "single", "correction", "doubted")
@@ -22,6 +21,8 @@ _ENOUGH_JUDGED = 50  # good messages that show how the model fares on new mail, 
 
 def fitted(ledger: Ledger, prior_shift: float) -> tuple[Curve, float]:
     """The curve, and the doubt in labels."""
+    from spamd.bayes.calibration import Point, fit  # only now, so that judging mail never waits for numpy
+
     taught = {kind: [ledger.latest_taught(kind, label, _SIZE) for label in (HAM, SPAM)] for kind in _TAUGHT}
     sizes = {kind: len(ham) + len(spam) for kind, (ham, spam) in taught.items()}
     # Users who teach only the mistakes give no fair sample, and a curve fitted to it would lie flat.

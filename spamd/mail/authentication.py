@@ -1,11 +1,10 @@
 """What a verifier says about a message in Authentication-Results (RFC 8601), and whom the message claims to be from."""
 
 import re
+from collections.abc import Callable
 from email.utils import getaddresses
 from functools import cache
-from typing import NamedTuple
-
-lazy from publicsuffixlist import PublicSuffixList
+from typing import NamedTuple, cast
 
 from spamd import values
 from spamd.mail.headers import raw_authors
@@ -68,12 +67,14 @@ def _domain(text: str) -> str:
 
 
 @cache
-def _suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
+def _private_suffix() -> Callable[[str], str | None]:
+    from publicsuffixlist import PublicSuffixList  # only now: few sites need it
+
+    return cast(Callable[[str], str | None], PublicSuffixList().privatesuffix)
 
 
 def _owner(domain: str) -> str:
-    return str(_suffixes().privatesuffix(domain) or domain)
+    return _private_suffix()(domain) or domain
 
 
 def author_of(raw: Raw) -> str:

@@ -4,7 +4,6 @@ import binascii
 import re
 
 import webencodings
-lazy import chardet
 
 _NOT_BASE64 = bytes(set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="))
 _WORD = r"=\?([^?\s]{1,40})\?([bBqQ])\?([^?]*+)\?="
@@ -48,6 +47,8 @@ class Decoder:
                 )
             return data.decode("ascii")
         if self._guesses < _MOST_GUESSES:
+            import chardet
+
             self._guesses += 1
             self._guess = chardet.detect(data, prefer_superset=True, include_encodings=_IN_MAIL)["encoding"] or "utf-8"
         return data.decode(self._guess, "replace")

@@ -5,8 +5,6 @@ import posixpath
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import IO, NamedTuple, cast
-lazy import tarfile
-lazy import zipfile
 
 from spamd.errors import NotMailError, TooMuchError
 from spamd.mailboxes.names import is_leftover, is_skipped_folder
@@ -82,6 +80,8 @@ _Entries = Iterator[tuple[str, Callable[[], IO[bytes]] | None]]  # nothing opens
 
 
 def _zip(file: IO[bytes], allowance: Allowance) -> _Entries:
+    import zipfile
+
     def check(size: int) -> None:
         if size > _MOST_DIRECTORY_BYTES:
             raise TooMuchError(f"an archive of more than {MOST_MEMBERS} files, or with very long names")
@@ -106,6 +106,8 @@ def _zip(file: IO[bytes], allowance: Allowance) -> _Entries:
 
 
 def _tar(file: IO[bytes], allowance: Allowance) -> _Entries:
+    import tarfile
+
     def check(size: int) -> None:
         if not 0 <= size <= _MOST_TAR_HEADER_BYTES:
             raise NotMailError(f"a tar with a header of more than {_MOST_TAR_HEADER_BYTES >> 10} kB")

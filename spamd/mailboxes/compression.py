@@ -6,14 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any
-lazy import bz2
-lazy import lzma
-lazy import zlib
 
 import webencodings
-lazy import lz4.block
-lazy import lz4.frame
-lazy import zstandard
 
 from spamd.errors import NotMailError
 from spamd.mailboxes.archives import is_tar, is_zip
@@ -53,27 +47,39 @@ def _streams(file: IO[bytes], begin: Callable[[], Any], step: int) -> Iterator[b
 
 
 def _gzip(file: IO[bytes]) -> Iterator[bytes]:
+    import zlib
+
     return _streams(file, partial(zlib.decompressobj, 16 + zlib.MAX_WBITS), 8192)
 
 
 def _bzip2(file: IO[bytes]) -> Iterator[bytes]:
+    import bz2
+
     return _streams(file, bz2.BZ2Decompressor, 8192)
 
 
 def _xz(file: IO[bytes]) -> Iterator[bytes]:
+    import lzma
+
     return _streams(file, partial(lzma.LZMADecompressor, memlimit=_MOST_MEMORY), 8192)
 
 
 def _zstd(file: IO[bytes]) -> Iterator[bytes]:
+    import zstandard
+
     return _streams(file, zstandard.ZstdDecompressor(max_window_size=_MOST_MEMORY).decompressobj, 512)
 
 
 def _lz4(file: IO[bytes]) -> Iterator[bytes]:
+    import lz4.frame
+
     return _streams(file, lz4.frame.LZ4FrameDecompressor, 8192)
 
 
 def _dovecot_lz4(file: IO[bytes]) -> Iterator[bytes]:
     """Dovecot's own framing: the most that a chunk expands to, then each chunk behind its length."""
+    import lz4.block
+
     most = int.from_bytes(file.read(len(_DOVECOT_LZ4) + 4)[-4:])
     while length := file.read(4):
         if max(most, size := int.from_bytes(length)) > 2 * _BLOCK:

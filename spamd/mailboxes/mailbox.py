@@ -17,7 +17,6 @@ from spamd.mailboxes.compression import is_packed, unpacker_for
 from spamd.mailboxes.found import Found, LeftOut, Mail, Unreadable
 from spamd.mailboxes.mbox import ENVELOPE, Mbox
 from spamd.mailboxes.place import Place
-lazy from spamd.mailboxes.outlook import from_outlook
 
 MOST_MESSAGE_BYTES = 128 << 20
 PEEKED_FILES, PEEKED_BYTES = 200, 8192
@@ -151,6 +150,8 @@ class _Reader:
     def _unpacked(self, file: IO[bytes], head: bytes, how: Reading) -> Iterator[Found | None] | None:
         """The contents of a container, or None for plain text."""
         if head.startswith(formats.OUTLOOK):
+            from spamd.mailboxes.outlook import from_outlook
+
             return _message(from_outlook(_whole(file, head)), how)
         unpacker = unpacker_for(head)
         if not (unpacker or archives.is_zip(head) or archives.is_tar(head)):

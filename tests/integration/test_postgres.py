@@ -91,6 +91,22 @@ def test_three_daemons_behind_haproxy(serve, cluster, database, tmp_path, needs)
     assert sum(found[0]["lessons"].values()) == 461
 
 
+def test_a_reviewing_host_is_killed_and_another_takes_over(serve, cluster, database, tmp_path):
+    url = cluster.url(database)
+    first = serve("--ledger", url, state=tmp_path / "first")
+    first.drop("ham", "many", mbox(synthetic("ham", 3000 + n) for n in range(3000)))
+    first.wait_for("learned", 3000, 120)
+    with contextlib.closing(ledger.Ledger(postgres.PostgreSQL(url))) as shared:
+        eventually(lambda: shared.head().reviewer)
+        first.kill()
+        assert shared.head().owed > 0
+        second = serve("--ledger", url, state=tmp_path / "second")
+        assert second.wait_for("reviewed", seconds=120)["lessons"] > 0
+        eventually(lambda: not shared.head().owed, 120)
+    flags = ["--state", second.state, "--ledger", url, "--next-hop=127.0.0.1:9"]
+    assert "the counts equal" in spamd("doctor", *flags, status=1).stdout
+
+
 @contextlib.contextmanager
 def stopped(cluster):
     cluster.stop()
