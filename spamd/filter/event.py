@@ -82,7 +82,7 @@ class Event:
 
 def _by_part(points: tuple[float, ...]) -> dict[str, float]:
     found = {part: round(value * 100) / 100 for part, value in zip(PARTS, points, strict=True)}
-    if not found["corrections"]:
+    if abs(found["corrections"]) < 0.25:  # less comes from rounding
         del found["corrections"]
     return found
 

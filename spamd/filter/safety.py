@@ -27,7 +27,7 @@ class Safety(NamedTuple):
             return False, "Not yet: no mail has been above the reject threshold"
         facts = (
             f"{self.rescued:,} rescued of {plural(self.sure, 'message')} above the reject threshold."
-            f" With 95% confidence at most {estimate.high:.2g}% of such mail is good; the limit is {100 * allowed:.2g}%"
+            f" With 95% confidence at most {float(f'{estimate.high:.2g}'):g}% of such mail is good; the limit is {100 * allowed:.2g}%"
         )
         if estimate.high > 100 * allowed:
             needed = f". It takes {math.ceil(Z**2 * threshold / allowed):,} with none rescued" * (not self.rescued)

@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import ipaddress
+import os
+import pwd
 import shlex
 import ssl
 import subprocess
@@ -23,6 +25,7 @@ from spamd.users import user_name
 _PATIENCE = 120.0  # seconds for one reply
 _LONGEST_SESSION = 1800.0  # seconds, with a program, which has no socket to time out
 _MOST_FAILURES = 3  # logins at the start, after which a server is left alone: it might lock us out
+_PEOPLE = range(1000, 60_000)  # user ids, by Debian's policy
 _FORM = "imaps://LOGIN@HOST[:PORT], or imap:// for STARTTLS"
 
 
@@ -61,7 +64,19 @@ def _listed_users(doveadm: list[str]) -> list[str]:
     if done.returncode:
         advice = "Dovecot must be running, and this needs root. If it cannot list its users, name them with --users"
         raise SpamdError(f"`doveadm user '*'` failed: {done.stderr.partition(chr(10))[0][:300]}. {advice}")
-    return list(dict.fromkeys(done.stdout.splitlines()))
+    return [login for login in dict.fromkeys(done.stdout.splitlines()) if not _is_a_service(doveadm, login)]
+
+
+def _is_a_service(doveadm: list[str], login: str) -> bool:
+    """Debian's Dovecot lists accounts such as `nobody` too. They have no home, and so no mail."""
+    try:
+        account = pwd.getpwnam(login)
+    except KeyError:
+        return False
+    if account.pw_uid in _PEOPLE or (account.pw_dir != "/" and os.path.isdir(account.pw_dir)):
+        return False
+    home = subprocess.run([*doveadm, "user", "-f", "home", login], capture_output=True, text=True, errors="replace")
+    return home.stdout.strip() == account.pw_dir  # or else it is a virtual user of the same name
 
 
 @contextlib.contextmanager

@@ -88,6 +88,8 @@ def test_the_timers_command_reads_everyone_through_doveadm_and_changes_nothing(s
     def flags():
         return server.doveadm("fetch", "-u", USER, "mailbox uid flags modseq", "all")
 
+    with open(server.folder / "users", "a") as users:
+        users.write("nobody:{PLAIN}word:65534:65534::/nonexistent\n")
     server.add_user("locked@example.org")
     os.chown(server.home / "locked@example.org", 0, 0)
     (server.home / "locked@example.org").chmod(0)
