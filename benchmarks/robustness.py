@@ -1,13 +1,11 @@
-"""How the default model stands up to lopsided training, corrections and padding, on the public sets."""
+"""How the default model stands up to lopsided training and corrections, on the public sets."""
 
-import html
 import random
 import re
 from collections import Counter
 
 from benchmarks.common import SETS, public_sets, table, workplace
 from spamd.bayes.counts import HAM, SPAM
-from spamd.bayes.tokens import text_parse
 from spamd.config import Settings
 from spamd.evaluation import replay
 from spamd.evaluation.replay import Sample
@@ -16,7 +14,7 @@ from spamd.learning.scratch import scratch
 from spamd.learning.snapshot import model_for
 from spamd.learning.teaching import Act, study, teach
 from spamd.ledger.lesson import LABELS
-from spamd.mail.message import Message, Part
+from spamd.mail.message import Message
 from spamd.mailboxes.found import Mail
 from tests.support.daemon import Daemon, eventually, spamd, status_of
 from tests.support.mail import on_the_wire, read_index
@@ -114,37 +112,8 @@ def corrections(store, test):
     return [f"{seen[name]}/{seen['made']}" for name in ("at_once", "later", "copies")] + [seen["all"] - seen["end"]]
 
 
-def padding(store, train, test):
-    def frequent(label):
-        texts = (" ".join(part.text for part in Message.unpack(sample.study.text).parts) for sample in of(train, label))
-        return Counter(word for text in texts for word in set(text_parse(text)))
-
-    ham, spam = frequent(HAM), frequent(SPAM)
-    words = " ".join(sorted(ham, key=lambda word: (spam[word] + 1) / (ham[word] + 1))[:500])
-
-    def padded(extra="", alternative=False):
-        def change(message):
-            texts = [part for part in message.parts if part.shown and part.text]
-            page = "".join(part.text if part.type == "text/html" else html.escape(part.text) for part in texts)
-            unused = [Part("text/plain", "", words, False)] * alternative
-            return message._replace(parts=[*unused, Part("text/html", "", f"{page} {extra}", True)])
-
-        return change
-
-    changes = (
-        lambda message: message,
-        padded(f'<div style="display:none">{words}</div>'),
-        padded("", True),
-        padded(words),
-    )
-    spams = of(test, SPAM)
-    return [
-        f"{100 * sum(not is_wrong(store, rewritten(s, change)) for s in spams) / len(spams):.1f}%" for change in changes
-    ]
-
-
 def main():
-    rows = {"order": [], "lopsided": [], "padding": [], "corrections": []}
+    rows = {"order": [], "lopsided": [], "corrections": []}
     with workplace() as folder:
         corpora = public_sets(folder)
         for name in SETS:
@@ -159,7 +128,6 @@ def main():
             rows["lopsided"].append([name, *lopsided(samples)])
             with scratch(SETTINGS) as store:
                 replay.train(store, train)
-                rows["padding"].append([name, *padding(store, train, test)])
                 rows["corrections"].append([name, *corrections(store, test)])
         sequences = [f"{how}: {first} first" for how in ("one `train`", "two", "folder") for first in ("spam", "ham")]
         table(["Errors on the other half", "Shuffled", *sequences], rows["order"])
@@ -167,7 +135,6 @@ def main():
         table(
             ["Corrections", "Right at once", "After the review", "Near copies", "Wrong at the end"], rows["corrections"]
         )
-        table(["Spam caught", "Unpadded", "Hidden by CSS", "Unused alternative", "Visible"], rows["padding"])
         for method in ("set", "weighted"):
             flags = ["--index", corpora / "mlia/index", "--holdout=10", "--repeat=1000", f"--method={method}"]
             for line in spamd("evaluate", *flags).stdout.splitlines():
