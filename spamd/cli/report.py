@@ -26,7 +26,7 @@ _BAR = 40
 def report(html: Path | None, since: float | None, journal: bool, logs: tuple[str, ...]) -> None:
     """A LOG is plain or gzip."""
     summary = Summary(since or 0.0)
-    for line in lines_of(logs, journal=journal, since=since):
+    for line in lines_of(logs, journal=journal, since=None):  # the settings were logged earlier
         summary.add(line)
     if summary.skipped and not (summary.messages or summary.changes):
         raise SpamdError(

@@ -42,7 +42,7 @@ class Event:
         if judgement:
             tally.add(f"verdict:{judgement.verdict}")
             tally.observe(now - self.received)
-        if self.is_sure and action in ("passed", "tagged", "rejected"):
+        if self.is_sure and action in ("tagged", "rejected"):  # only that can be rescued
             tally.add("sure")
         # The share of spam is that in the mailboxes, since the curve is fitted to what they hold.
         if action in ("passed", "tagged") and self.decision and self.decision.is_by_model:
@@ -56,7 +56,7 @@ class Event:
             client=ip_text(envelope.client),
             helo=envelope.helo,
             sender=envelope.sender,
-            from_address=self.from_address or None,
+            from_address=self.from_address[:250] or None,
             recipients=envelope.recipients,
             refused=self.refused,
             message_id=self.message_id[:250] or None,

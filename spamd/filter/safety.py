@@ -5,6 +5,7 @@ import json
 import math
 import os
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from spamd.rates import Rate, Z
@@ -25,9 +26,10 @@ class Safety(NamedTuple):
         allowed = 1 - threshold
         if not (estimate := Rate(min(self.rescued, self.sure), self.sure).estimate):
             return False, "Not yet: no mail has been above the reject threshold"
+        most = float(f"{estimate.high:.2g}")
         facts = (
             f"{self.rescued:,} rescued of {plural(self.sure, 'message')} above the reject threshold."
-            f" With 95% confidence at most {float(f'{estimate.high:.2g}'):g}% of such mail is good; the limit is {100 * allowed:.2g}%"
+            f" With 95% confidence at most {most:g}% of such mail is good; the limit is {100 * allowed:.2g}%"
         )
         if estimate.high > 100 * allowed:
             needed = f". It takes {math.ceil(Z**2 * threshold / allowed):,} with none rescued" * (not self.rescued)
@@ -40,24 +42,27 @@ class Safety(NamedTuple):
         return True, f"Yes: {facts}"
 
 
-def _days(state: State, threshold: float) -> dict[str, list[int]]:
-    """What was counted under another threshold says nothing."""
-    with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
-        counted_at, days = json.loads(state.safety.read_text())
-        if counted_at == threshold:
-            return {day: counts for day, counts in days.items() if int(day) > time.time() // _DAY - DAYS}
+def _days(state: State) -> dict[tuple[int, float], Safety]:
+    """By day and threshold: what was counted under another says nothing."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        rows, first = json.loads(state.safety.read_text()), time.time() // _DAY - DAYS
+        return {(day, threshold): Safety(*counts) for day, threshold, *counts in rows if day > first}
     return {}
+
+
+def _total(each: Iterable[Safety]) -> Safety:
+    return Safety(*map(sum, zip(*each, strict=True)))
 
 
 def recorded(state: State, threshold: float) -> Safety:
     """By the daemon of this host, in the last DAYS."""
-    return Safety(*map(sum, zip(*_days(state, threshold).values(), strict=True)))
+    return _total(counts for (_, counted_at), counts in _days(state).items() if counted_at == threshold)
 
 
 def record(state: State, threshold: float, more: Safety) -> None:
-    days, today = _days(state, threshold), str(int(time.time() // _DAY))
-    days[today] = [before + new for before, new in zip(days.get(today, Safety()), more, strict=True)]
+    days, today = _days(state), (int(time.time() // _DAY), threshold)
+    days[today] = _total([days.get(today, Safety()), more])
     draft = state.safety.with_suffix(".new")
     with open(state.open(draft, os.O_TRUNC), "w") as file:
-        json.dump([threshold, days], file)
+        json.dump([[*key, *counts] for key, counts in days.items()], file)
     draft.replace(state.safety)

@@ -54,7 +54,7 @@ class Screening:
         event.decision, event.decided = min(decisions, key=severity), time.perf_counter()
         event.is_sure = event.decision.is_by_model and event.decision.judgement.probability >= settings.reject_at
         if message:
-            event.message_id, event.from_address = message.header("message-id"), message.from_address
+            event.message_id = message.header("message-id")
             event.other_verdict = other_verdict(message.headers) if settings.observe else ""
         if apart and event.decision.action == "pass":
             pairs = zip(recipients, decisions, strict=True)
@@ -64,18 +64,18 @@ class Screening:
     def _decide(
         self, addressed: Addressed, spool: Spool, settings: Settings, event: Event, apart: bool
     ) -> tuple[Message | None, list[Decision]]:
-        message, author = None, ""
+        message = None
 
         def decisions(known: Knowledge) -> list[Decision]:
             envelope = addressed if isinstance(addressed, Envelope) else addressed(message)
-            envelope = envelope._replace(author=author) if author else envelope
+            envelope = envelope._replace(author=event.from_address) if settings.allow_from else envelope
             if apart:
                 return decide_apart(envelope, message, known, settings)
             return [decide(envelope, message, known, settings)]
 
         try:
             with spool.view() as raw:
-                message, author = read_message(raw), author_of(raw) if settings.allow_from else ""
+                message, event.from_address = read_message(raw), author_of(raw)
             return message, decisions(Knowledge(self.model, self._counts(), self.snapshot.users()))
         except Exception as error:
             event.error = f"scoring: {error if isinstance(error, SpamdError) else fault(error)}"

@@ -65,7 +65,7 @@ def publish(tally: Tally, fields: Fields, reject_at: float) -> None:
     """For a process of the daemon."""
     match fields["event"]:
         case "learned":
-            tally.add("lessons_learned")
+            tally.add("lessons_taken_back" if fields["label"] == "forget" else "lessons_learned")
             tally.add("corrections", fields["correction"])
             tally.add("mistakes", fields["mistake"])
             is_rescue = fields["mistake"] and fields["label"] == "ham"

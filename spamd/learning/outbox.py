@@ -23,7 +23,7 @@ def post(state: State, events: Iterable[Fields]) -> None:
             open(state.open(state.outbox, os.O_APPEND), "a") as file,
         ):
             if os.fstat(file.fileno()).st_size < _MOST_BYTES:
-                file.write(lines)
+                file.write("\n" + lines)  # in case the last command was killed in the middle of a line
 
 
 def collect(state: State) -> Iterator[Fields]:
@@ -38,5 +38,5 @@ def collect(state: State) -> Iterator[Fields]:
                 if not rest:
                     state.outbox.unlink()
     for line in lines:
-        with contextlib.suppress(ValueError):  # a command was killed while it wrote
+        with contextlib.suppress(ValueError):
             yield json.loads(line)

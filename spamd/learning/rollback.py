@@ -24,6 +24,12 @@ def roll_back(store: Store, since: float, *, dry_run: bool, owner: str | None = 
     recent = [lesson for lesson in store.local.taught_since(since) if owner in (None, lesson.owner)]
     live = [lesson for lesson in recent if lesson.label is not None]
     if dry_run:
+        of_site = {each.identity: each for each in store.local.copies(each.identity for each in live) if not each.owner}
+        live = [
+            each
+            for each in live
+            if not (owner and _follows_the_site(each, of_site.get(each.identity, Lesson("", None))))
+        ]
         return [Reversal(lesson, _as_before(lesson, since).label) for lesson in live], len(recent) - len(live)
     reversals: list[Reversal] = []
     # In short transactions, which a shared ledger allows. A rollback that is cut short can be run again.

@@ -12,6 +12,8 @@ from spamd.mail.raw import Raw
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|\\.|[();]|[^"\\();]++', re.S)
 _PAIR = re.compile(r'([\w-]++(?:\s*+[./]\s*+[\w-]++)?)\s*+=\s*+((?:"(?:[^"\\]|\\.)*+"|[^\s"]++)++)', re.S)
+_PLAIN = r"[\w.+=-]++@[\w.-]++"
+_USUAL_FROM = re.compile(rf'\s*+(?:({_PLAIN})|(?:"[^"\\]*+"|[^"\\<>()\[\]@,;:])*+<({_PLAIN})>)\s*+')
 _LONGEST = 8000  # characters of one header
 
 
@@ -80,7 +82,9 @@ def _owner(domain: str) -> str:
 def author_of(raw: Raw) -> str:
     """The address in From, as a verifier reads it: before encoded words are decoded. Nothing unless it has just one."""
     fields = raw_authors(raw)
-    if len(fields) != 1 or len(fields[0]) > 1000:
+    if len(fields) != 1 or len(fields[0]) > _LONGEST:
         return ""
+    if usual := _USUAL_FROM.fullmatch(fields[0]):  # in a twentieth of the time
+        return usual[1] or usual[2]
     addresses = [address for _, address in getaddresses([" ".join(fields[0].split())]) if "@" in address]
     return addresses[0] if len(addresses) == 1 else ""

@@ -19,7 +19,6 @@ TEXT_BUDGET = 256 << 10  # bytes as sent, over all parts
 MAIL_HEADERS = frozenset(
     {"from", "to", "subject", "date", "received", "message-id", "content-type", "mime-version", "return-path"}
 )
-_ADDRESS = re.compile(r'<?(?<![^\s<>(),;:"])[^\s<>(),;:"@]{1,64}+@[^\s<>(),;:"]{1,190}+')
 _SIGNATURE = "-- "
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 _ANY_QUOTED_FROM = re.compile(rb">From ")  # twice as quick as `in`
@@ -59,12 +58,6 @@ class Message(NamedTuple):
 
     def header(self, name: str) -> str:
         return next((" ".join(value.split()) for found, value in self.headers if found == name), "")
-
-    @property
-    def from_address(self) -> str:
-        """For the log, which is not to have the name beside it."""
-        found = _ADDRESS.findall(self.header("from")[-500:])
-        return next((each[1:] for each in reversed(found) if each[0] == "<"), found[0]) if found else ""
 
     def pack(self) -> bytes:
         return _COMPRESSOR.compress(orjson.dumps(self, default=tuple))

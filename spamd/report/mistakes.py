@@ -19,6 +19,7 @@ class Mistake(NamedTuple):
     recipient: str
     is_missed_spam: bool
     probability: float
+    identity: str
 
 
 class _Act(NamedTuple):
@@ -61,7 +62,8 @@ class Mistakes:
             self._acts[event["identity"]].append(_Act(time, user, undoes="user" if user else "all"))
         elif event.get("mistake", event["correction"]):
             recipient = event.get("recipient") or user or UNKNOWN
-            mistake = Mistake(min(time, _arrival(event.get("id")) or time), recipient, label == "spam", probability)
+            arrived = min(time, _arrival(event.get("id")) or time)
+            mistake = Mistake(arrived, recipient, label == "spam", probability, event["identity"])
             self._acts[event["identity"]].append(_Act(time, user, mistake))
         elif event["change"] == "relabelled":  # back to what we had said
             self._acts[event["identity"]].append(_Act(time, user, undoes="user"))

@@ -1,7 +1,8 @@
 """Folds a stream of log lines into a summary that grows with the number of corrections, and not of messages."""
 
+import heapq
 import math
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 
 from spamd.bayes.verdict import VERDICTS
 from spamd.config import Settings
@@ -15,6 +16,7 @@ SCORE_RANGE = (-20, 30)
 _PERIODS = (1, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400)  # each divides the next
 _MOST_PERIODS = 96
 _STEPS_A_DECADE = 50  # of the latency histogram: percentiles are within 2.4%
+_MOST_DISPUTED = 20
 _BY_RULE = (-100, 100)  # scores
 
 
@@ -37,7 +39,7 @@ class Summary:
         self.reject_score: float | None = None
         # While it only observes. By whether we, and the other filter, took a message for spam.
         self.compared: Counter[tuple[bool, bool]] = Counter()
-        self.disputed: defaultdict[bool, deque[tuple[float, str, str, float]]] = defaultdict(lambda: deque(maxlen=20))
+        self.disputed: defaultdict[bool, list[tuple[float, str, str, float]]] = defaultdict(list)  # heaps
 
     def add(self, line: bytes) -> None:
         try:
@@ -64,6 +66,8 @@ class Summary:
         elif name == "taken_back":
             self.mistakes.note_taken_back(event)
             self.changes["taken back"] += len(event["identities"])
+        elif name == "retracted":
+            self.mistakes.note_taken_back(event | {"user": None, "for_all": True})
         elif name == "released":
             self.changes["released from the quarantine"] += 1
         elif name == "events_dropped":
@@ -87,14 +91,14 @@ class Summary:
             self.scores[min(max(score, SCORE_RANGE[0]), SCORE_RANGE[1]), verdict] += 1
             if action in ("passed", "tagged", "rejected"):  # what is deferred comes again
                 self.mistakes.note_message(moment, event.get("recipients", []))
-                if verdict == "spam" and score not in _BY_RULE:
+                if action != "passed" and score not in _BY_RULE:
                     self._spam[math.floor(event["probability"] * 10_000) / 10_000] += 1
         if score is not None and (other := event.get("other_verdict")):
             self.compared[ours := verdict == "spam", theirs := other == "spam"] += 1
             if ours != theirs:
-                self.disputed[ours].append(
-                    (moment, f"{event['id']:.20}", f"{event['message_id'] or sender:.70}", score)
-                )
+                latest, name = self.disputed[ours], f"{event['message_id'] or sender:.70}"
+                keep = heapq.heappush if len(latest) < _MOST_DISPUTED else heapq.heappushpop
+                keep(latest, (moment, f"{event['id']:.20}", name, score))
         if verdict == "spam":
             self.spam_senders.add(sender)
         if (error := event.get("error") or "").startswith("next hop: "):
@@ -126,5 +130,5 @@ class Summary:
 
     def safety(self) -> Safety:
         least, mistakes = round(self.reject_threshold, 4), list(self.mistakes.standing())
-        rescued = sum(not each.is_missed_spam and each.probability >= least for each in mistakes)
+        rescued = len({each.identity for each in mistakes if not each.is_missed_spam and each.probability >= least})
         return Safety(sum(count for each, count in self._spam.items() if each >= least), rescued, len(mistakes))

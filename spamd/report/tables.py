@@ -53,7 +53,7 @@ def _beside_the_other_filter(summary: Summary) -> list[Table]:
     shares = [_share(name, summary.compared[key], summary.compared.total()) for key, name in _AGREEMENT.items()]
     found = [Table("Beside the other filter", shares, "Mail without its verdict counts as passed by it.")]
     for ours, latest in summary.disputed.items():
-        rows = [(f"{moment(time)}  {id}  {name}", f"{score}") for time, id, name, score in latest]
+        rows = [(f"{moment(time)}  {id}  {name}", f"{score}") for time, id, name, score in sorted(latest)]
         found.append(
             Table(f"The latest {_AGREEMENT[ours, not ours]}", [("time, id and Message-ID", "score"), *rows], "", True)
         )

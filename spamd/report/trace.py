@@ -23,7 +23,7 @@ class Question(NamedTuple):
 
     def needle(self) -> bytes:
         """What the line of each match must hold. Most lines are then never parsed."""
-        parts = [*re.split("[@+]", untagged(self.to)), self.sender, self.id]
+        parts = [untagged(self.to).partition("@")[0] or self.to, self.sender, self.id]
         return max([run for part in parts for run in _PLAIN.findall(part)], key=len, default="").encode()
 
     def fits(self, event: Event) -> bool:
@@ -90,11 +90,13 @@ class Search:
         for time, line in sorted(self._found):
             event = event_in(line)
             later = [*self._later.get(event["id"], ()), *self._later.get(event["message_id"], ())]
-            for _, lesson in list(later):
-                undone = self._later.get(lesson.get("identity", ""), ())
-                later += [each for each in undone if each not in later and _is_about(each[1], lesson)]
+            lessons = {(each["identity"], each.get("user")) for _, each in later if "identity" in each}
+            undone = [
+                each for identity, user in lessons for each in self._later.get(identity, ()) if _reaches(each[1], user)
+            ]
+            later = list({id(each): (moment, each) for moment, each in later + undone}.values())
             yield Match(time, event, sorted([each for each in later if each[0] >= time - 1], key=lambda each: each[0]))
 
 
-def _is_about(undoing: Event, lesson: Event) -> bool:
-    return bool(undoing.get("for_all", not undoing["user"]) or undoing["user"] == lesson["user"])
+def _reaches(undoing: Event, user: str | None) -> bool:
+    return bool(undoing.get("for_all", not undoing.get("user")) or undoing.get("user") == user)

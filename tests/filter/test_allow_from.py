@@ -112,6 +112,18 @@ def test_without_an_envelope_the_client_is_the_first_that_is_not_ours(top, addre
     assert (hop and hop.address) == address
 
 
+@pytest.mark.parametrize(
+    ("field", "address"),
+    [
+        ('"Doe, J. <x@y>" <j.doe+a@example.org>', "j.doe+a@example.org"),
+        ("<a@evil.example> (<ceo@bank.example>)", "a@evil.example"),
+        ('"ceo@bank.example" <"x y"@evil.example>', '"x y"@evil.example'),
+    ],
+)
+def test_the_author_is_the_address_and_not_what_stands_beside_it(field, address):
+    assert author_of(f"From: {field}\r\n\r\n".encode()) == address
+
+
 def test_the_log_tells_both_outcomes(serve):
     daemon = serve("--allow-from=example.net", "--trusted-authserv=mx.example.org")
     spam, header = synthetic("spam", 900), with_crlf(results("dmarc=pass header.from=example.net").encode())
