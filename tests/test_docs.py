@@ -45,7 +45,8 @@ def test_links_lead_somewhere():
             assert path.exists(), (page, target)
             if anchor:
                 assert anchor in [
-                    title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", path.read_text(), re.M)
+                    re.sub(r"[^\w-]", "", title.lower().replace(" ", "-"))
+                    for title in re.findall(r"^#+ (.*)", path.read_text(), re.M)
                 ]
 
 

@@ -7,7 +7,7 @@ import click
 from spamd import values
 from spamd.cli.options import with_logs
 from spamd.cli.output import say, warn
-from spamd.errors import SpamdError
+from spamd.errors import SpamdError, cause
 from spamd.report.logs import MALFORMED, Event, lines_of
 from spamd.report.trace import Match, Question, Search, next_queue_id
 from spamd.wording import plural
@@ -22,12 +22,17 @@ _MOST_RECIPIENTS = 5
 @click.option("--since", type=values.past_moment, metavar="TIME", help="Such as 2027-01-31T14:00, or 2h")
 @with_logs
 def trace(to: str, sender: str, id: str, since: float | None, journal: bool, logs: tuple[str, ...]) -> int:
-    to, sender, id = (each.strip().strip("<>").lower() for each in (to, sender, id))
+    to, sender, id = (each.rpartition("<")[2].strip(" >").lower() for each in (to.removesuffix("@"), sender, id))
     if not (to or sender or id or since):
         raise SpamdError("this needs --to, --from, --id or --since")
     search = Search(Question(to, sender, id, since or 0.0))
-    search.read(lines_of(logs, journal=journal, since=since))
-    count = 0
+    count, has_failed = 0, False
+    for some in [list[str]()] * (journal or not logs) + [[log] for log in logs]:
+        try:
+            search.read(lines_of(some, journal=journal and not some, since=since))
+        except (SpamdError, OSError) as error:
+            warn(cause(error))
+            has_failed = True
     for match in search.matches():
         try:
             lines = _described(match)
@@ -36,9 +41,11 @@ def trace(to: str, sender: str, id: str, since: float | None, journal: bool, log
         count += 1
         for line in lines:
             say(line)
-    if not count:
+    if not search.messages:
+        warn("this log has no message: expected spamd's JSON, plain or gzip")
+    elif not count:
         warn(f"no match among {plural(search.messages, 'message')}. The mail server may have refused it before spamd")
-    return int(not count)
+    return int(has_failed or not count)
 
 
 def _described(match: Match) -> list[str]:
@@ -65,7 +72,9 @@ def _fate(event: Event) -> list[str]:
     lines = [f"{event['action']}{': ' * bool(facts)}{'; '.join(facts)}"]
     if event["verdict"] == "spam" and event.get("points"):
         points = ", ".join(f"{part} {value:+.1f}" for part, value in event["points"].items())
-        lines.append(f"points: {points}; view: {event['view']}")
+        lines.append(
+            f"points: {points}, base {event['score'] - sum(event['points'].values()):+.1f}; view: {event['view']}"
+        )
     if event["action"] not in ("passed", "tagged"):
         lines += [f"our reply: {event['reply']}"] if event["reply"] else []
         lines += [f"cause: {event['error']}"] if event["error"] else []
@@ -73,7 +82,7 @@ def _fate(event: Event) -> list[str]:
         lines.append(f"queued as {queued}")
     elif event["next_hop_reply"]:
         lines.append(f"the next hop said: {event['next_hop_reply']}")
-    return lines + [f"refused for {recipient}: {reply}" for recipient, reply in event["refused"].items()]
+    return lines + [f"not taken for {recipient}: {reply}" for recipient, reply in event["refused"].items()]
 
 
 def _afterwards(event: Event) -> str:
@@ -81,5 +90,5 @@ def _afterwards(event: Event) -> str:
     if event["event"] == "released":
         return f"released to {', '.join(event['recipients'])}: {event['next_hop_reply']}"
     if event["event"] == "taken_back" or event["label"] == "forget":
-        return f"its lesson was taken back{whose} ({by})"
+        return f"its lesson was {'put back as it was before' if event.get('restored') else 'taken back'}{whose} ({by})"
     return f"{'corrected to' if event.get('mistake') else 'taught as'} {event['label']}{whose} ({by})"

@@ -39,7 +39,7 @@ class Safety(NamedTuple):
                 False,
                 f"Not yet: {facts}. But nobody has reported any mistake, so corrections may not be reaching spamd",
             )
-        return True, f"Yes: {facts}"
+        return True, f"Yes: {facts}. This counts on users who notice missing mail, and rescue it"
 
 
 def _days(state: State) -> dict[tuple[int, float], Safety]:

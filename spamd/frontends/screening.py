@@ -52,7 +52,9 @@ class Screening:
             work = self._thread.submit(self._decide, envelope, spool, settings, event, apart)
             message, decisions = await asyncio.wrap_future(work)
         event.decision, event.decided = min(decisions, key=severity), time.perf_counter()
-        event.is_sure = event.decision.is_by_model and event.decision.judgement.probability >= settings.reject_at
+        # To four places, as a delivered copy will tell it.
+        is_above = round(event.decision.judgement.probability, 4) >= round(settings.reject_at, 4)
+        event.is_sure = is_above and event.decision.is_by_model
         if message:
             event.message_id = message.header("message-id")
             event.other_verdict = other_verdict(message.headers) if settings.observe else ""

@@ -45,14 +45,21 @@ def learned(act: Act, outcome: Outcome, by: str, *, attached: bool = False) -> F
     }
 
 
-def taken_back(lessons: Iterable[tuple[str, str | None]], by: str) -> Iterator[Fields]:
-    """Each is an identity and its owner; None for all of them."""
+def taken_back(lessons: Iterable[tuple[str, str | None]], by: str, *, restored: bool = False) -> Iterator[Fields]:
+    """Each is an identity and its owner; None for all of them. If `restored`, it has its earlier label again."""
     by_owner = defaultdict(list)
     for identity, owner in lessons:
         by_owner[owner].append(identity)
     for owner, identities in by_owner.items():
         for some in batches(identities, _IDENTITIES_IN_AN_EVENT):
-            yield {"event": "taken_back", "by": by, "user": owner or None, "for_all": owner is None, "identities": some}
+            yield {
+                "event": "taken_back",
+                "by": by,
+                "user": owner or None,
+                "for_all": owner is None,
+                "restored": restored,
+                "identities": some,
+            }
 
 
 def probability_judged(fields: Fields) -> float:

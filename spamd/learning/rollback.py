@@ -43,7 +43,11 @@ def roll_back(store: Store, since: float, *, dry_run: bool, owner: str | None = 
                     (edit.remove if restored.label is None else edit.put)(restored)
                     reversals.append(Reversal(lesson, restored.label))
             owe(edit, store.counts, sum(store.counts.lessons))  # the others were weighed against the bad ones
-        post(store.state, taken_back([(each.identity, each.owner) for each, _ in reversals[done:]], "rollback"))
+        for is_restored in (False, True):
+            undone = [
+                (each.identity, each.owner) for each, label in reversals[done:] if (label is not None) == is_restored
+            ]
+            post(store.state, taken_back(undone, "rollback", restored=is_restored))
     return reversals, len(recent) - len(live)
 
 

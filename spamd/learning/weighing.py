@@ -29,10 +29,11 @@ _CLEARANCE = 3.0
 _OVERSHOOT = 2.0
 _SHORT_OF_IT = 0.5  # log-odds
 _LEAST = FULL_WEIGHT // 4096
-_MOST_EXTRA, _MOST_OWN_EXTRA, _MOST_FOR_SENDER = 40 * FULL_WEIGHT, 2000 * FULL_WEIGHT, 20 * FULL_WEIGHT
+_MOST_EXTRA, _MOST_OWN_EXTRA, _MOST_FOR_SENDER = 40 * FULL_WEIGHT, 2000 * FULL_WEIGHT, 400 * FULL_WEIGHT
 _AMONG_MANY = ("bulk", "settled")  # the other kinds are taught alone
 # One good message says little about its markup, which all mail from the same tools has too.
-_MARKUP_TAUGHT_ALONE = 0.1
+_MARKUP_TAUGHT_ALONE = 0.01
+_DOUBT_IN_ONE_USER = 0.3  # at 0.04, one who junked 200 good messages had the others' tagged nearly three times as often
 _NEGLIGIBLE = FULL_WEIGHT // 200
 
 
@@ -121,14 +122,14 @@ class Weighing:
             side = [each for each in voters if each.label == label]
             first = min(side, key=lambda each: (each.kind == "settled", each.owner))
             is_rescue = label == HAM and first.kind == "correction"
+            is_one_users = label == SPAM and len(side) == 1 and bool(first.owner)
+            doubt = max(self._doubt, _DOUBT_IN_ONE_USER) if is_one_users and first.is_overruling else self._doubt
             # By the whole message, which is what it teaches. By its final score, ranking errors rose by a tenth.
             weight = (
-                site_weight(towards(first, self._site.score), self._doubt, is_rescue=is_rescue)
-                * len(side)
-                // len(voters)
+                site_weight(towards(first, self._site.score), doubt, is_rescue=is_rescue) * len(side) // len(voters)
             )
             weight = first.weight if abs(weight - first.weight) < _NEGLIGIBLE else weight
-            if label == SPAM and len(side) == 1 and first.owner and (first.is_overruling or first.fate == "tagged"):
+            if is_one_users and (first.is_overruling or first.fate == "tagged"):
                 weight = self._on_one_users_word(first, weight)
             weights[first.owner] = weight
         found = []
@@ -168,7 +169,7 @@ class Weighing:
         further = _OVERSHOOT * max(0.0, -self._clearance(lesson, self._final(site)))
         bare = lesson._replace(own=0, extra=0)
         extra = _least(_MOST_OWN_EXTRA, lambda tried: is_clear(further, lesson._replace(extra=tried)))
-        sender = _least(_MOST_FOR_SENDER, lambda tried: is_clear(0.0, bare._replace(sender=tried)))
+        sender = _least(_MOST_FOR_SENDER, lambda tried: is_clear(further / 2, bare._replace(sender=tried)))
         return lesson._replace(extra=max(extra, lesson.extra), sender=sender)
 
     def _cleared_for_the_site(self, lesson: Lesson) -> Lesson:

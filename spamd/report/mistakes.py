@@ -24,9 +24,9 @@ class Mistake(NamedTuple):
 
 class _Act(NamedTuple):
     time: float
-    user: str | None
+    user: str
     mistake: Mistake | None = None
-    undoes: str = ""  # "user" or "all"
+    undoes: str = ""  # the "last" act of that user, those of that "user", or "all"
 
 
 class Row(NamedTuple):
@@ -46,7 +46,8 @@ def week_of(time: float) -> int:
 
 
 class Mistakes:
-    def __init__(self) -> None:
+    def __init__(self, since: float) -> None:
+        self._since = since
         self.by_week: Counter[int] = Counter()  # messages that were judged
         self._received = Leaders(100_000)
         self._acts: defaultdict[str, list[_Act]] = defaultdict(list)  # by identity. Logs can come in any order
@@ -57,33 +58,35 @@ class Mistakes:
             self._received.add(recipient)
 
     def note_lesson(self, event: Event, probability: float) -> None:
-        time, user, label = time_of(event), event.get("user"), event["label"]
+        time, user, label = time_of(event), str(event.get("user") or ""), event["label"]
         if label == "forget":
             self._acts[event["identity"]].append(_Act(time, user, undoes="user" if user else "all"))
         elif event.get("mistake", event["correction"]):
-            recipient = event.get("recipient") or user or UNKNOWN
+            recipient = str(event.get("recipient") or user or UNKNOWN)
             arrived = min(time, _arrival(event.get("id")) or time)
             mistake = Mistake(arrived, recipient, label == "spam", probability, event["identity"])
             self._acts[event["identity"]].append(_Act(time, user, mistake))
         elif event["change"] == "relabelled":  # back to what we had said
-            self._acts[event["identity"]].append(_Act(time, user, undoes="user"))
+            self._acts[event["identity"]].append(_Act(time, user))
 
     def note_taken_back(self, event: Event) -> None:
-        act = _Act(time_of(event), event["user"], undoes="all" if event["for_all"] else "user")
+        undoes = "all" if event["for_all"] else "last" if event.get("restored") else "user"
+        act = _Act(time_of(event), str(event["user"] or ""), undoes=undoes)
         for identity in event["identities"]:
             self._acts[identity].append(act)
 
     def standing(self) -> Iterator[Mistake]:
         for acts in self._acts.values():
-            by_user: dict[str | None, Mistake] = {}
+            by_user: defaultdict[str, list[Mistake | None]] = defaultdict(list)
             for act in sorted(acts, key=lambda act: act.time):
-                if act.mistake:
-                    by_user[act.user] = act.mistake
-                elif act.undoes == "all":
+                if act.undoes == "all":
                     by_user.clear()
+                elif act.undoes:
+                    del by_user[act.user][-1 if act.undoes == "last" else 0 :]
                 else:
-                    by_user.pop(act.user, None)
-            yield from by_user.values()
+                    by_user[act.user].append(act.mistake)
+            latest = [each[-1] for each in by_user.values() if each]
+            yield from (mistake for mistake in latest if mistake and mistake.time >= self._since)
 
     def weeks(self) -> list[tuple[int, Row]]:
         """Mistakes about mail from before the log began have nothing to stand beside."""

@@ -30,7 +30,7 @@ class Summary:
         self.verdicts: Counter[str] = Counter()
         self.actions: Counter[str] = Counter()
         self.scores: Counter[tuple[int, str]] = Counter()  # with the verdict
-        self.mistakes = Mistakes()
+        self.mistakes = Mistakes(since)
         self.changes: Counter[str] = Counter()  # by commands and users
         self.reject_threshold, self._settings_time = Settings().reject_at, -math.inf
         self._spam: Counter[float] = Counter()  # by probability, to as many places as the headers give
@@ -92,7 +92,7 @@ class Summary:
             if action in ("passed", "tagged", "rejected"):  # what is deferred comes again
                 self.mistakes.note_message(moment, event.get("recipients", []))
                 if action != "passed" and score not in _BY_RULE:
-                    self._spam[math.floor(event["probability"] * 10_000) / 10_000] += 1
+                    self._spam[round(event["probability"], 4)] += 1
         if score is not None and (other := event.get("other_verdict")):
             self.compared[ours := verdict == "spam", theirs := other == "spam"] += 1
             if ours != theirs:

@@ -78,7 +78,7 @@ def _progress(summary: Summary) -> list[Table]:
     users = summary.mistakes.users()
     odd = [
         f"{row.name} is far out of line: {row.mistakes:,} corrections in {row.messages:,} messages, where the others"
-        f" make {rate:.1f} per 1,000. To list them: spamd rollback --dry-run --since 7d --user ADDRESS"
+        f" make {rate:.1f} per 1,000. `spamd rollback --dry-run`, with --user and --since, lists them."
         for row, rate in list(out_of_line(users))[:3]
     ]
     note = "Only those that were reported and not taken back, so the last days will still rise."

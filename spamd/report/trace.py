@@ -87,10 +87,10 @@ class Search:
             self._later[key].append((time_of(event), event))
 
     def matches(self) -> Iterator[Match]:
-        for time, line in sorted(self._found):
+        for time, line in sorted(set(self._found)):
             event = event_in(line)
-            later = [*self._later.get(event["id"], ()), *self._later.get(event["message_id"], ())]
-            lessons = {(each["identity"], each.get("user")) for _, each in later if "identity" in each}
+            later = [*self._later.get(str(event["id"]), ()), *self._later.get(str(event["message_id"]), ())]
+            lessons = {(str(each["identity"]), str(each.get("user"))) for _, each in later if "identity" in each}
             undone = [
                 each for identity, user in lessons for each in self._later.get(identity, ()) if _reaches(each[1], user)
             ]
@@ -98,5 +98,5 @@ class Search:
             yield Match(time, event, sorted([each for each in later if each[0] >= time - 1], key=lambda each: each[0]))
 
 
-def _reaches(undoing: Event, user: str | None) -> bool:
-    return bool(undoing.get("for_all", not undoing.get("user")) or undoing.get("user") == user)
+def _reaches(undoing: Event, user: str) -> bool:
+    return bool(undoing.get("for_all", not undoing.get("user")) or str(undoing.get("user")) == user)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import time
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_trace_gives_each_matchs_fate_and_what_came_later(serve, hop, trained, t
     for fact in ("rejected: spam", "points: headers", "550 5.7.1", "corrected to ham (release)", "released to ann@"):
         assert fact in second
     other = spamd("trace", "--to=gone@b", input=daemon.lines()).stdout
-    assert "refused for gone@b: 550" in other and "\x1b" not in other and b"Secret" not in daemon.lines()
+    assert "not taken for gone@b: 550" in other and "\x1b" not in other and b"Secret" not in daemon.lines()
     assert spamd("trace", "--id=4b1d7", input=daemon.lines()).stdout.count("passed") == 2
     assert "among 3 messages" in spamd("trace", "--from=nobody", input=daemon.lines(), status=1).stderr
 
@@ -79,6 +80,17 @@ def test_commands_are_logged_and_counted_even_if_the_daemon_starts_later(serve, 
     assert "example.org 1 0 0 0.0" in words(spamd("report", input=daemon.lines()))
     counted = [metrics(port)[f"spamd_{name}_total"] for name in ("lessons_learned", "mistakes", "lessons_taken_back")]
     assert counted == [151, 1, 1] and not (trained / "outbox").exists()
+
+
+def test_a_rollback_to_an_earlier_label_brings_its_mistake_back(serve, trained):
+    daemon, raw, flags = serve(), synthetic("ham", 900), ["--state", trained, "--user=to@example.org"]
+    daemon.send(raw)
+    spamd("train", *flags, "--spam", "-", input=raw)
+    between = time.time()
+    spamd("train", *flags, "--ham", "-", input=raw)
+    spamd("rollback", *flags, f"--since={between}")
+    daemon.wait_for("taken_back", restored=True)
+    assert "to@example.org 1 1 0 " in words(spamd("report", input=daemon.lines()))
 
 
 def test_the_report_counts_by_week_and_names_the_user_who_is_out_of_line():
