@@ -17,7 +17,7 @@ def aliases_of(trail: bytes, raw: bytes, owner: str) -> str:
 
     A sender can write any header but those that the site's own servers put on top.
     """
-    trail = trail if b"Received:" in trail else b""  # a spamc client stamps a message that has come all its way
+    trail = b"" if trail.startswith(b"X-Spam") else trail  # a spamc client stamps a message that has come all its way
     names: list[str] = []
     deliveries = 0
     for field, content in _FIELD.findall((trail or raw)[:_TOP].partition(b"\r\n\r\n")[0]):

@@ -1,6 +1,7 @@
 """The part of a message that the filter reads, and the form in which the ledger keeps it."""
 
 import re
+import threading
 from typing import Literal, NamedTuple
 
 import orjson
@@ -22,9 +23,16 @@ MAIL_HEADERS = frozenset(
 _SIGNATURE = "-- "
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 _ANY_QUOTED_FROM = re.compile(rb">From ")  # twice as quick as `in`
-# Setting these up costs as much as one message does. They are for one thread, as all work on the ledger is.
-_COMPRESSOR, _DECOMPRESSOR = zstandard.ZstdCompressor(level=1), zstandard.ZstdDecompressor()
 
+
+class _Codecs(threading.local):
+    """Setting them up costs as much as one message does, and threads cannot share them."""
+
+    def __init__(self) -> None:
+        self.compressor, self.decompressor = zstandard.ZstdCompressor(level=1), zstandard.ZstdDecompressor()
+
+
+_CODECS = _Codecs()
 
 Form = Literal["plain", "html", "calendar", ""]
 _FORMS: dict[str, Form] = {
@@ -60,11 +68,11 @@ class Message(NamedTuple):
         return next((" ".join(value.split()) for found, value in self.headers if found == name), "")
 
     def pack(self) -> bytes:
-        return _COMPRESSOR.compress(orjson.dumps(self, default=tuple))
+        return _CODECS.compressor.compress(orjson.dumps(self, default=tuple))
 
     @classmethod
     def unpack(cls, stored: bytes) -> Message:
-        fields, subject, parts = orjson.loads(_DECOMPRESSOR.decompress(stored))
+        fields, subject, parts = orjson.loads(_CODECS.decompressor.decompress(stored))
         return cls([(name, value) for name, value in fields], subject, [Part(*part) for part in parts])
 
 

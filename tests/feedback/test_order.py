@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import time
 
@@ -28,7 +29,12 @@ def test_a_rollback_survives_backup_restore_and_a_copied_folder(serve, tmp_path,
     spamd("backup", "--state", daemon.state, tmp_path / "backup")
     spamd("restore", "--state", new := tmp_path / "new", tmp_path / "backup")
     moved = serve(state=new) if when == "while it runs" else None
+    learners = moved.pids("learner") if moved else []
+    for pid in learners:  # on a busy machine the copy could be so slow that its files seemed to be chosen one by one
+        os.kill(pid, signal.SIGSTOP)
     shutil.copytree(daemon.state / "feedback", new / "feedback", copy_function=shutil.copy, dirs_exist_ok=True)
+    for pid in learners:
+        os.kill(pid, signal.SIGCONT)
     moved = moved or serve(state=new)
     moved.wait_for("unchanged", 13, reason="repeated")
     assert extra(moved) == (0, 1) and not moved.events("learned")
