@@ -94,6 +94,7 @@ def train_from_mailboxes(request: Request, user: str, settings: Settings, *, dry
             raise SpamdError("another `spamd train --mailboxes` is still running")
         if not dry_run:
             store.migrate(store.truth)
+        store.cache.halve()  # a first run is too large for any cache, and needs the memory
         run = Run(store, mailboxes, period, real.truth if real.truth.is_prepared() else None)
         deque(progress(run.survey(), "looking", len(mailboxes)), 0)
         total = run.choose()

@@ -20,6 +20,10 @@ class FeatureCache:
         self.most_bytes = self._room = most_bytes
         self._entries: OrderedDict[bytes, Features] = OrderedDict()
 
+    def halve(self) -> None:
+        self.most_bytes //= 2
+        self._room -= self.most_bytes
+
     def get(self, text: bytes) -> Features:
         return self._entries.get(text) or self.put(text, self._extractor.features(Message.unpack(text)))
 
@@ -27,7 +31,7 @@ class FeatureCache:
         if text not in self._entries:
             self._entries[text] = features
             self._room -= _size(text, features)
-            while self._room < 0:
+            while self._room < 0 and self._entries:
                 self._room += _size(*self._entries.popitem(last=False))
         return features
 

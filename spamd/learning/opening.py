@@ -10,7 +10,7 @@ from spamd.learning.scratch import copy_of, readable
 from spamd.learning.store import Store
 from spamd.users import NO_USERS, SITE, Users
 
-_CACHE_BYTES = 64 << 20  # enough that the review of 6,000 new lessons reads none again
+_CACHE_BYTES = 128 << 20  # enough that the review of 6,000 new lessons reads none again
 
 
 @contextlib.contextmanager
