@@ -81,11 +81,12 @@ def test_garbage_closes_the_connection_and_is_no_fault(fronts):
     pieces = [b"", b"\0", b"a\0b\0", b"<>", b"\xff\r", b"4\0\0::\0", b"Subject\0", b"X-Spam\0", b"i\0", b"\n"]
     for _ in range(150):
         with Mta(daemon.milter) as mta:
-            mta.begin()
+            mta.begin(recipients=chance.choice([[], ["a@b"]]))
             letters = [*chance.choices(b"LLLBBRCHDMETNA", k=chance.randrange(9)), *b"EQ"]
             mta.socket.sendall(
                 b"".join(packet(bytes([each]), b"".join(chance.choices(pieces, k=3))) for each in letters)
             )
             while mta.read()[0]:
                 pass
-    assert not [event for event in daemon.events("message") if event["action"] == "deferred"]
+    assert not [event for event in daemon.events("message") if event["verdict"] == "unscored"]
+    assert not daemon.events("message", action="deferred")

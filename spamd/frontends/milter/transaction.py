@@ -91,9 +91,10 @@ class Transaction:
                 return "passed", None, b""
             return ("deferred", replies.NO_SPACE, b"") if spool.error else ("refused", replies.TOO_LARGE, b"")
         envelope = self._envelope()
+        envelope = envelope._replace(recipients=envelope.recipients or [""])  # with none, it is judged for the site
         message, (decision,) = await screening.screen(envelope, spool, settings, event)
         received = trace.by_milter(envelope.origin, self._setup.hop.hostname, event.id)
-        if decision.action == "reject":
+        if decision.action == "reject" and self._recipients:
             arguments = f"FROM:{' '.join(self._sender)}", [f"TO:{' '.join(each)}" for each in self._recipients]
             # Once it is released, the mail server's header lies above ours, as it does behind the relay.
             as_relayed = received.replace(f" {BY_MILTER}", "")
