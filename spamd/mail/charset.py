@@ -5,6 +5,8 @@ import re
 
 import webencodings
 
+from spamd.mail.raw import has_pair
+
 _NOT_BASE64 = bytes(set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="))
 _WORD = r"=\?([^?\s]{1,40})\?([bBqQ])\?([^?]*+)\?="
 _ENCODED_WORD = re.compile(_WORD)
@@ -82,7 +84,8 @@ def _from_seven_bits(data: bytes, name: str) -> str:
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:
     if encoding == "quoted-printable":
-        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=", data) if b"= " in data or b"=\t" in data else data)
+        may_be_padded = has_pair(data, b"= ") or has_pair(data, b"=\t")
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=", data) if may_be_padded else data)
     if encoding != "base64":
         return data
     # Some mailers pad every line, and many leave the padding off.

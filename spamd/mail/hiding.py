@@ -70,25 +70,33 @@ class _Reading:
     inside: _Element
     seen: list[str]
     hidden: list[str]
+    _seen_has_ended: cython.bint  # its line has
+    _hidden_has_ended: cython.bint
 
     def __init__(self, background: str) -> None:
         self.seen, self.hidden = [BREAK], [BREAK]
+        self._seen_has_ended = self._hidden_has_ended = True
         self.inside = page = _Element()
         page.name, page.depth, page.colour, page.background = 0, 0, css.UNKNOWN, background
         page.in_table = page.breaks = page.gone = page.invisible = page.tiny = page.is_reversed = page.hides = False
 
     @cython.cfunc
     def take_text(self, text: str) -> None:
-        pieces: list[str] = self.hidden if self.inside.hides else self.seen
+        inside: _Element = self.inside
         if text == " ":
-            if pieces[-1] is not BREAK:
-                pieces.append(text)
-            if self.inside.hides and not self.inside.gone and self.seen[-1] is not BREAK:
-                self.seen.append(text)  # it still parts the words on its two sides
+            if inside.hides and not self._hidden_has_ended:
+                self.hidden.append(text)
+            if not inside.gone and not self._seen_has_ended:
+                self.seen.append(text)  # if it is only invisible, it still parts the words on its two sides
         elif text:
-            pieces.append(f"{_OVERRIDE}{text}{_END_OF_OVERRIDE}" if self.inside.is_reversed else text)
-            if pieces is self.seen and self.hidden[-1] is not BREAK:
-                self.hidden.append(BREAK)
+            text = f"{_OVERRIDE}{text}{_END_OF_OVERRIDE}" if inside.is_reversed else text
+            if inside.hides:
+                self.hidden.append(text)
+                self._hidden_has_ended = False
+            else:
+                self.seen.append(text)
+                self._seen_has_ended = False
+                self._break(True, True)  # of the hidden line alone
 
     @cython.cfunc
     def take_tag(self, step: _Step) -> None:
@@ -113,10 +121,12 @@ class _Reading:
 
     @cython.cfunc
     def _break(self, breaks: cython.bint, is_gone: cython.bint) -> None:
-        if breaks and self.hidden[-1] is not BREAK:
+        if breaks and not self._hidden_has_ended:
             self.hidden.append(BREAK)
-        if breaks and not is_gone and self.seen[-1] is not BREAK:
+            self._hidden_has_ended = True
+        if breaks and not is_gone and not self._seen_has_ended:
             self.seen.append(BREAK)
+            self._seen_has_ended = True
 
 
 @cython.cclass

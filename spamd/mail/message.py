@@ -11,7 +11,7 @@ from spamd.mail import headers
 from spamd.mail.charset import Decoder
 from spamd.mail.headers import Headers
 from spamd.mail.mime import Leaf, Walk
-from spamd.mail.raw import Raw
+from spamd.mail.raw import Raw, has_pair
 from spamd.mail.verdicts import untagged
 
 TEXT_BUDGET = 256 << 10  # bytes as sent, over all parts
@@ -22,7 +22,6 @@ MAIL_HEADERS = frozenset(
 )
 _SIGNATURE = "-- "
 _QUOTED_FROM = re.compile(rb"\n>++From ")
-_ANY_QUOTED_FROM = re.compile(rb">From ")  # twice as quick as `in`
 
 
 class _Codecs(threading.local):
@@ -139,4 +138,5 @@ def _unflowed(text: str) -> str:
 
 def unquoted(body: bytes) -> bytes:
     """Mailbox formats disagree on how to quote "From " lines, so all quoting goes."""
-    return _QUOTED_FROM.sub(b"\nFrom ", b"\n" + body)[1:] if _ANY_QUOTED_FROM.search(body) else body
+    has_quotes = body.startswith(b">") or has_pair(body, b"\n>")
+    return _QUOTED_FROM.sub(b"\nFrom ", b"\n" + body)[1:] if has_quotes else body
