@@ -13,8 +13,6 @@ from collections import deque
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
-import structlog
-
 _MOST_QUEUED_BYTES = 8 << 20
 _LONGEST_LINE = 45_000  # journald splits a line at 48 kB, and neither half is JSON
 _GATHER = 0.05  # seconds; one write for many events
@@ -120,6 +118,8 @@ class _Log:
 
     def start(self, form: str, turn: int | None = None, on_drop: Callable[[], None] = lambda: None) -> None:
         """`turn` is an open file, which the processes that share the output lock in turn."""
+        import structlog  # only the daemon logs, and it would add a quarter to the time of a short command
+
         terminal = sys.stdout.isatty()
         render: Any = _as_json
         if form == "text" or (form == "auto" and terminal):
