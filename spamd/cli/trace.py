@@ -42,7 +42,7 @@ def trace(to: str, sender: str, id: str, since: float | None, journal: bool, log
         for line in lines:
             say(line)
     if not search.messages:
-        warn("this log has no message: expected spamd's JSON, plain or gzip")
+        warn("no mail has come through in this log, or it is not spamd's JSON log")
     elif not count:
         warn(f"no match among {plural(search.messages, 'message')}. The mail server may have refused it before spamd")
     return int(has_failed or not count)
