@@ -58,12 +58,17 @@ _NO_EFFECT: Effect = (False, None, None, None, None, None, None)
 
 
 def read_rules(sheet: str) -> dict[str, str]:
-    """Declarations by simple selector."""
+    """Declarations by simple selector. They are not to be changed."""
+    return _rules_of(sheet[:_MOST_OF_A_SHEET])
+
+
+@lru_cache(maxsize=32)  # a sender's messages have the same sheet
+def _rules_of(sheet: str) -> dict[str, str]:
     rules: dict[str, str] = {}
     within: list[str] = []  # the at-rules that are open: "" for one that always holds
     block: str
     selector: str
-    sheet = sheet[:_MOST_OF_A_SHEET].replace("<!--", "").replace("-->", "")
+    sheet = sheet.replace("<!--", "").replace("-->", "")
     for block in (_COMMENT.sub("", sheet) if "/*" in sheet else sheet).split("}"):
         pieces: list[str] = block.split("{")
         if len(pieces) == 1:

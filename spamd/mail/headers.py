@@ -20,7 +20,7 @@ _ESSENTIAL = re.compile(
 )
 # Decoding could add to their structure, with words that the sender has chosen.
 _NEVER_ENCODED = ("content-type", "authentication-results", "received")
-_FROM = re.compile(rb"^from[ \t]*+:(.*+(?:\n[ \t].*+)*+)", re.I | re.M)
+_FROM = re.compile(rb"\n(?i:from)[ \t]*+:(.*+(?:\n[ \t].*+)*+)")  # with "^" it takes five times as long
 _NEW_LINE = re.compile(r"\n(?![ \t])")
 _QUOTED = r'"((?:[^"\\]++|\\.?)*+)"?'
 _PARAMETER = re.compile(rf';\s*+([^\s;=*"]++)(?:\*(\d{{1,4}}))?(\*?)\s*+=\s*+(?:{_QUOTED}|([^;\s]*+))')
@@ -136,7 +136,7 @@ def _decoded(field: bytes, of_body: str, decoder: Decoder) -> str:
 
 def raw_authors(raw: Raw) -> list[str]:
     """Each From field, not decoded."""
-    return [value.decode("utf-8", "replace") for value in _FROM.findall(split(raw, 0, len(raw))[0])]
+    return [value.decode("utf-8", "replace") for value in _FROM.findall(b"\n" + split(raw, 0, len(raw))[0])]
 
 
 def first(headers: Headers) -> dict[str, str]:

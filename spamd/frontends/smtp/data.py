@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from spamd.mail.raw import with_crlf
+from spamd.mail.raw import has_pair, with_crlf
 
 _END = b"\r\n.\r\n"
 _BEGINNINGS = (_END[:4], _END[:3], _END[:2], _END[:1], b"\n.", b"\n")
@@ -43,4 +43,4 @@ def stuffed(chunks: Iterable[bytes]) -> Iterator[bytes]:
         if chunk:
             lead = b"." if at_line_start and chunk.startswith(b".") else b""
             at_line_start = chunk.endswith(b"\n")
-            yield lead + _DOT.sub(b"\n..", chunk) if b"." in chunk else chunk
+            yield lead + (_DOT.sub(b"\n..", chunk) if b"." in chunk and has_pair(chunk, b"\n.") else chunk)
